@@ -1,0 +1,219 @@
+"""The one table of jobs, peers and goals. To measure something new, add a row."""
+
+import functools
+import shutil
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import boost_histogram as bh
+import fast_histogram
+import numpy as np
+import pygram11
+from KDEpy import FFTKDE
+from scipy import stats
+from statsmodels.nonparametric.kernel_density import KDEMultivariate
+
+import rhohat as rh
+from rhohat.engine.threads import thread_count
+from tests import reference
+
+with warnings.catch_warnings(action="ignore"):
+    import arviz
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    job: str
+    goal: float
+    """How many times as fast as the fastest peer."""
+    inputs: Callable
+    ours: Callable
+    check: Callable
+    """Called with our result and the inputs, before anything is timed."""
+    peers: dict[str, Callable]
+
+
+class SelfTimed(float):
+    """Seconds, from a peer that runs in another process and times itself."""
+
+
+def normal(size, seed=0):
+    return np.random.default_rng(seed).normal(size=size)
+
+
+def in_r(expression):
+    """A peer in R, with the data in x. Starting R and reading the data are not timed."""
+
+    def peer(x):
+        with tempfile.NamedTemporaryFile() as file:
+            x.T.tofile(file.name)
+            shape = f"dim(x) <- c{x.shape};" if x.ndim > 1 else ""
+            script = (
+                f"x <- readBin('{file.name}', 'double', {x.size}); {shape} once <- function() {{ t <- Sys.time(); "
+                f"suppressWarnings({expression}); as.numeric(Sys.time() - t, units='secs') }}; cat(min(replicate(5, once())))"
+            )
+            return SelfTimed(subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout)
+
+    return peer if shutil.which("Rscript") else None
+
+
+def boost(axis, x, weights=None):
+    storage = bh.storage.Int64() if weights is None else bh.storage.Weight()
+    return bh.Histogram(axis, storage=storage).fill(x, weight=weights, threads=thread_count())
+
+
+def check_counts(hist, x, weights=None):
+    expected = reference.bin_sums(x, hist.edges, weights)
+    np.testing.assert_allclose(np.r_[hist.underflow, hist.counts, hist.overflow], expected, rtol=1e-12)
+
+
+def check_curve(result, x, *_):
+    pdf, (points, values) = result
+    assert pdf.options["transform"] == "identity"
+    rows = np.linspace(0, len(points) - 1, 25).astype(int)
+    assert abs(values[rows] - reference.kde(x, pdf.h, points[rows])).max() <= 1e-6 * values.max()
+
+
+def check_cv(pdf, x):
+    """h is a minimum of the exact score."""
+    if len(x) <= 2000:
+        scores = [reference.least_squares_cv(x, pdf.h * factor) for factor in (0.98, 1, 1.02)]
+    else:  # Pairs are too many: the score comes from curves, which share no code with the search.
+        scores = [rh.kde_build(x, h=pdf.h * factor, tol=1e-10).manifest["score"] for factor in (0.9, 1, 1.1)]
+    assert np.argmin(scores) == 1
+
+
+def on_grid(x, **options):
+    pdf = rh.kde_build(x, **options)
+    return pdf, pdf.grid(1024)
+
+
+def at_points(x, points):
+    pdf = rh.kde_build(x, h=0.06)
+    return pdf, (points, pdf.pdf(points))
+
+
+SPAN = (-5.0, 5.0)
+UNEVEN = np.sort(np.random.default_rng(1).uniform(*SPAN, 257))
+large = functools.cache(lambda: (normal(10**7),))
+
+CHOSEN_BANDWIDTH_PEERS = {
+    "ArviZ": lambda x: arviz.kde(x, grid_len=1024),
+    "KDEpy (ISJ)": lambda x: FFTKDE(bw="ISJ").fit(x).evaluate(1024),
+}
+
+ROWS = [
+    Row(
+        "hist",
+        "1e7 samples, 256 equal bins",
+        2,
+        large,
+        lambda x: rh.hist_density(x, 256, range=SPAN),
+        check_counts,
+        {
+            "pygram11": lambda x: pygram11.fix1d(x, bins=256, range=SPAN),
+            "boost-histogram": lambda x: boost(bh.axis.Regular(256, *SPAN), x),
+            "fast-histogram": lambda x: fast_histogram.histogram1d(x, 256, SPAN),
+            "NumPy": lambda x: np.histogram(x, 256, SPAN),
+        },
+    ),
+    Row(
+        "hist-weighted",
+        "the same with weights",
+        2,
+        lambda: (*large(), np.random.default_rng(2).random(10**7)),
+        lambda x, w: rh.hist_density(x, 256, range=SPAN, weights=w),
+        check_counts,
+        {
+            "pygram11": lambda x, w: pygram11.fix1d(x, bins=256, range=SPAN, weights=w),
+            "boost-histogram": lambda x, w: boost(bh.axis.Regular(256, *SPAN), x, w),
+            "fast-histogram": lambda x, w: fast_histogram.histogram1d(x, 256, SPAN, weights=w),
+        },
+    ),
+    Row(
+        "hist-uneven",
+        "1e7 samples, 256 unequal bins",
+        5,
+        large,
+        lambda x: rh.hist_density(x, UNEVEN),
+        check_counts,
+        {
+            "NumPy": lambda x: np.histogram(x, UNEVEN),
+            "pygram11": lambda x: pygram11.var1d(x, bins=UNEVEN),
+            "boost-histogram": lambda x: boost(bh.axis.Variable(UNEVEN), x),
+        },
+    ),
+    Row(
+        "hist-fd",
+        "1e7 samples, edges by Freedman–Diaconis, then counts",
+        8,
+        large,
+        rh.hist_density,
+        lambda hist, x: (
+            check_counts(hist, x),
+            np.testing.assert_array_equal(hist.edges, np.histogram_bin_edges(x, "fd")),
+        ),
+        {"NumPy": lambda x: np.histogram(x, "fd")},
+    ),
+    Row(
+        "kde",
+        "1e7 samples, the full default, 1,024 points",
+        8,
+        large,
+        on_grid,
+        check_curve,
+        CHOSEN_BANDWIDTH_PEERS | {"KDEpy (Silverman)": lambda x: FFTKDE(bw="silverman").fit(x).evaluate(1024)},
+    ),
+    Row(
+        "kde-fixed",
+        "1e7 samples, h given, 1,024 points",
+        3,
+        large,
+        lambda x: on_grid(x, h=0.04),
+        check_curve,
+        {
+            "ArviZ": lambda x: arviz.kde(x, bw=0.04, grid_len=1024),
+            "KDEpy": lambda x: FFTKDE(bw=0.04).fit(x).evaluate(1024),
+        },
+    ),
+    Row(
+        "kde-small",
+        "1e3 samples, the full default, 1,024 points",
+        2,
+        lambda: (normal(1000),),
+        on_grid,
+        check_curve,
+        CHOSEN_BANDWIDTH_PEERS | {"SciPy": lambda x: stats.gaussian_kde(x)(np.linspace(-4, 4, 1024))},
+    ),
+    Row(
+        "kde-points",
+        "build on 1e6 samples, evaluate at 1e6 points",
+        10,
+        lambda: (normal(10**6), normal(10**6, seed=1)),
+        at_points,
+        check_curve,
+        {"KDEpy with np.interp": lambda x, points: np.interp(points, *FFTKDE(bw=0.06).fit(x).evaluate(1024))},
+    ),
+    Row(
+        "kde-cv",
+        "least-squares cross-validation, 2,000 samples",
+        100,
+        lambda: (normal(2000),),
+        lambda x: rh.kde_build(x, rule="cv"),
+        check_cv,
+        {"statsmodels": lambda x: KDEMultivariate(x, "c", bw="cv_ls", rng=0)},
+    ),
+    Row(
+        "kde-cv-large",
+        "the same, 1e6 samples",
+        3,
+        lambda: (normal(10**6),),
+        lambda x: rh.kde_build(x, rule="cv"),
+        check_cv,
+        {"R bw.ucv": in_r("bw.ucv(x)")},
+    ),
+]

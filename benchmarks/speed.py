@@ -1,0 +1,111 @@
+"""Times the rows of `rows.py` beside their peers, and the costly options beside the default fit."""
+
+import importlib.metadata
+import platform
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import rhohat as rh
+from benchmarks.rows import ROWS, SelfTimed, normal
+from benchmarks.tables import markdown
+from rhohat.engine.threads import thread_count
+
+_SECONDS_EACH = 1.5
+_PACKAGES = ("numpy", "numba", "scipy", "pygram11", "boost-histogram", "KDEpy", "arviz", "statsmodels")
+
+
+def best_time(job, *inputs):
+    """Warm, and the best of as many runs as fit the budget; at least three."""
+    time.sleep(0.3)  # A peer's idle OpenMP or BLAS threads spin for a while.
+    if isinstance(first := job(*inputs), SelfTimed):
+        return first
+    times, deadline = [], time.perf_counter() + _SECONDS_EACH
+    while len(times) < 3 or time.perf_counter() < deadline:
+        started = time.perf_counter()
+        job(*inputs)
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def milliseconds(seconds):
+    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
+
+
+def measure(row):
+    inputs = row.inputs()
+    row.check(row.ours(*inputs), *inputs)
+    own = best_time(row.ours, *inputs)
+    peers = sorted((best_time(peer, *inputs), name) for name, peer in row.peers.items() if peer)
+    if not peers:
+        return [row.name, row.job, milliseconds(own), "not installed", "", f"{row.goal}×"]
+    ratio = peers[0][0] / own
+    listed = ", ".join(f"{name} {milliseconds(seconds)}" for seconds, name in peers)
+    goal = f"{row.goal}×" if ratio >= row.goal else f"{row.goal}×, missed"
+    return [row.name, row.job, milliseconds(own), listed, f"**{ratio:.1f}×**", goal]
+
+
+def speed_table(names=()):
+    rows = [measure(row) for row in ROWS if not names or row.name in names]
+    return f"{markdown(['Row', 'Job', 'rhohat, ms', 'Peers, ms', 'Ratio', 'Goal'], rows)}\n\n{machine()}"
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES)
+    processor = found[1] if found else platform.processor()
+    return f"Measured on {thread_count()} cores of an {processor}, with Python {platform.python_version()}, {versions}."
+
+
+def options_table():
+    x = normal(10**6)
+    fitted = rh.kde_build(x)
+    jobs = {
+        "the default fit": lambda: rh.kde_build(x),
+        "sample-point adaptive": lambda: rh.kde_build(x, adaptive="sample-point"),
+        "balloon adaptive": lambda: rh.kde_build(x, adaptive="balloon"),
+        "deconvolution, normal noise": lambda noise=stats.norm(0, 0.3): rh.kde_build(x, noise=noise),  # noqa: B008
+        "simultaneous band, 1,000 resamples": lambda: fitted.band(rng=0),
+        "pointwise band, 1,000 resamples": lambda: fitted.band(kind="pointwise", rng=0),
+        "likelihood cross-validation": lambda: rh.kde_build(x, rule="lcv"),
+        "Epanechnikov kernel": lambda: rh.kde_build(x, "epanechnikov"),
+        "uniform kernel": lambda: rh.kde_build(x, "uniform"),
+    }
+    return _relative("Job on 1e6 normal samples", {name: [best_time(job)] for name, job in jobs.items()}, [""])
+
+
+def inputs_table():
+    rng = np.random.default_rng(3)
+    x = normal(10**7)
+    inputs = {
+        "normal": lambda: (x, {}),
+        "Cauchy": lambda: (rng.standard_cauchy(len(x)), {}),
+        "lognormal": lambda: (np.exp(2 * x), {}),
+        "sorted": lambda: (np.sort(x), {}),
+        "integers": lambda: (np.rint(10 * x).astype(int), {}),
+        "float32": lambda: (x.astype(np.float32), {}),
+        "strided": lambda: (np.repeat(x, 2)[::2], {}),
+        "5% NaN": lambda: (np.where(rng.random(len(x)) < 0.05, np.nan, x), {}),
+        "weighted": lambda: (x, {"weights": rng.random(len(x))}),
+    }
+    times = {}
+    for name, make in inputs.items():
+        data, options = make()
+        times[name] = [best_time(lambda e=e, d=data, o=options: e(d, **o)) for e in (rh.hist_density, rh.kde_build)]
+    return _relative("1e7 samples", times, ["Default histogram, ", "Default KDE, "])
+
+
+def _relative(title, times, labels):
+    base = next(iter(times.values()))
+    rows = [
+        [name, *(f"{milliseconds(own)} ({own / first:.1f}×)" for own, first in zip(row, base, strict=True))]
+        for name, row in times.items()
+    ]
+    return markdown([title, *(f"{label}ms" for label in labels)], rows)
+
+
+SECTIONS = {"speed": speed_table, "options": options_table, "inputs": inputs_table}

@@ -1,0 +1,63 @@
+"""Fast, checked density estimation.
+
+>>> import rhohat as rh
+>>> round(float(rh.kde_build([0, 1, 3], h=1).pdf(1)), 6)
+0.231635
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rhohat.errors import ConservationError, InputError, RhohatError
+from rhohat.version import __version__
+
+if TYPE_CHECKING:
+    from rhohat.density.pdfref import PdfRef, kde_eval, renormalize
+    from rhohat.histogram.build import hist_density
+    from rhohat.histogram.density import Histogram
+    from rhohat.histogram.edges import bin_edges
+    from rhohat.kde.build import kde_build
+    from rhohat.kde.density import Kde
+    from rhohat.loading import load
+
+# Each name loads on first use, so that importing the package does not import Numba.
+_MODULES = {
+    "PdfRef": "density.pdfref",
+    "kde_eval": "density.pdfref",
+    "renormalize": "density.pdfref",
+    "hist_density": "histogram.build",
+    "Histogram": "histogram.density",
+    "bin_edges": "histogram.edges",
+    "kde_build": "kde.build",
+    "Kde": "kde.density",
+    "load": "loading",
+}
+
+__all__ = [
+    "ConservationError",
+    "Histogram",
+    "InputError",
+    "Kde",
+    "PdfRef",
+    "RhohatError",
+    "__version__",
+    "bin_edges",
+    "hist_density",
+    "kde_build",
+    "kde_eval",
+    "load",
+    "renormalize",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'rhohat' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"rhohat.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""`python -m rhohat`."""
+
+from rhohat.cli import main
+
+main()

@@ -1,0 +1,12 @@
+"""The named values of each option. They stand apart so that `rhohat --help` loads no estimator."""
+
+from typing import Literal
+
+WeightKind = Literal["relative", "frequency"]
+BinRule = Literal["fd", "scott", "sturges", "fixed"]
+KernelName = Literal["gaussian", "epanechnikov", "biweight", "triweight", "uniform", "triangular"]
+BandwidthRule = Literal["auto", "scott", "silverman", "robust", "plugin", "cv", "lcv"]
+Boundary = Literal["linear", "reflect", "renorm", "periodic", "transform"]
+TransformName = Literal["identity", "log", "shifted-log", "probit", "asinh"]
+Adaptive = Literal["sample-point", "balloon"]
+BandKind = Literal["simultaneous", "pointwise"]

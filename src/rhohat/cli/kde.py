@@ -1,0 +1,124 @@
+"""`rhohat kde`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Annotated, Any
+
+from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelName, TransformName
+from rhohat.cli import arguments as shared
+from rhohat.cli.arguments import as_interval, option
+from rhohat.errors import InputError
+
+_PASSED_ON = (
+    "kernel",
+    "h",
+    "rule",
+    "boundary",
+    "transform",
+    "adaptive",
+    "alpha",
+    "tau",
+    "fs",
+    "tol",
+    "eps_norm",
+)
+
+
+def kde(
+    file: shared.File,
+    column: shared.Column = None,
+    weights: shared.Weights = None,
+    weight_kind: shared.Kind = "relative",
+    n_eff: shared.EffectiveSize = None,
+    mask: shared.Mask = None,
+    unit: shared.Unit = None,
+    meta: shared.Meta = None,
+    times: Annotated[str | None, option("Data", "A column of times, for --tau.", metavar="COL")] = None,
+    tau: Annotated[float | None, option("Data", "Weigh rows by exp(-age / tau); in seconds for dates.")] = None,
+    kernel: Annotated[KernelName, option("Estimate", "The default is gaussian.")] = "gaussian",
+    h: Annotated[float | None, option("Estimate", "The bandwidth, in the transformed unit.", "--h", "-h")] = None,
+    rule: Annotated[BandwidthRule | None, option("Estimate", "How to choose the bandwidth.")] = None,
+    support: Annotated[str | None, option("Estimate", "Bounds, as in '0,1' or '0,'.", metavar="LO,HI")] = None,
+    boundary: Annotated[Boundary | None, option("Estimate", "What to do at a bound.")] = None,
+    transform: Annotated[TransformName | None, option("Estimate", "The coordinate to smooth in.")] = None,
+    adaptive: Annotated[Adaptive | None, option("Estimate", "Widen the kernels where data are sparse.")] = None,
+    alpha: Annotated[float | None, option("Estimate", "How strongly to adapt, from 0 to 0.5.")] = None,
+    pilot: Annotated[str | None, option("Estimate", "The adaptive pilot's rule or bandwidth.")] = None,
+    noise: Annotated[
+        str | None,
+        option(
+            "Estimate",
+            "Remove normal, laplace, uniform (half-width), cauchy or logistic noise.",
+            metavar="LAW:SCALE",
+        ),
+    ] = None,
+    regularization: Annotated[
+        str | None, option("Estimate", "Tikhonov's lambda, or truncation:THRESHOLD.", metavar="VALUE")
+    ] = None,
+    fs: Annotated[float | None, option("Estimate", "The sampling rate for U_w and ENBW.")] = None,
+    tol: Annotated[float | None, option("Estimate", "The largest error over the peak. The default is 1e-6.")] = None,
+    eps_norm: Annotated[float, option("Estimate", "The mass check's tolerance. The default is 1e-6.")] = 1e-6,
+    output: shared.Output = None,
+    plot: shared.Plot = None,
+    as_json: shared.Json = False,
+    samples: Annotated[bool, option("Output", "Let the saved file hold the samples.", "--samples")] = False,
+    levels: shared.Levels = None,
+    modes: shared.Modes = False,
+    at: shared.At = None,
+    stderr: Annotated[bool, option("Output", "Add the standard error to the saved table.", "--stderr")] = False,
+    derivative: Annotated[int | None, option("Output", "Add this derivative to -o and --at.", metavar="ORDER")] = None,
+    band: shared.BandLevel = None,
+    band_kind: shared.BandKindName = "simultaneous",
+    h_interval: Annotated[float | None, option("Output", "Report an interval for h.", metavar="LEVEL")] = None,
+    n_boot: shared.Resamples = 1000,
+    seed: shared.Seed = 0,
+    encoding: shared.Encoding = "utf-8",
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    header: shared.Header = None,
+    date_format: shared.DateFormat = None,
+) -> None:
+    """A kernel density estimate of a column.
+
+    The bandwidth, the support and a transform are chosen from the data unless you give them.
+
+    Example: `rhohat kde diamonds.csv -c price -o price.nc --plot price.png`
+    """
+    given = dict(locals())
+    from rhohat.cli.running import run
+    from rhohat.kde.build import kde_build
+
+    options: dict[str, Any] = {name: given[name] for name in _PASSED_ON} | {
+        "support": as_interval(support, "--support"),
+        "pilot": _number_or_name(pilot),
+        "noise": noise and _noise(noise),
+        "regularization": regularization and _regularization(regularization),
+    }
+    run(functools.partial(kde_build, **options), given)
+
+
+def _number_or_name(text: str | None) -> Any:
+    try:
+        return text and float(text)
+    except ValueError:
+        return text
+
+
+def _regularization(text: str) -> Any:
+    method, colon, value = text.partition(":")
+    return (method, _number_or_name(value)) if colon else _number_or_name(text)
+
+
+def _noise(text: str) -> Any:
+    from scipy import stats
+
+    law, _, size = text.partition(":")
+    scale = _number_or_name(size)
+    if law not in ("normal", "laplace", "uniform", "cauchy", "logistic") or not isinstance(scale, float):
+        raise InputError(f"--noise {text!r:.40} is not understood. Write LAW:SCALE, as in normal:0.5 or laplace:2.")
+    return (
+        stats.uniform(-scale, 2 * scale)
+        if law == "uniform"
+        else getattr(stats, law.replace("normal", "norm"))(0, scale)
+    )

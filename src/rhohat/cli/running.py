@@ -1,0 +1,63 @@
+"""What every estimating command does: read, estimate, write all of the files or none, and report."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rhohat.cli.findings import Findings
+from rhohat.cli.reading import read_data
+from rhohat.cli.summary import print_summary
+from rhohat.density.pdfref import PdfRef
+from rhohat.engine.jit import on_first_compile
+from rhohat.errors import InputError
+from rhohat.plot.figure import new_axes
+from rhohat.store.atomic import replacing
+from rhohat.store.files import writer_for
+
+_FIGURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
+
+
+def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
+    """`given` holds the command's arguments by name."""
+    output, plot = given["output"], given["plot"]
+    _check_targets(given["file"], output, plot)
+    with on_first_compile(_say_compiling), contextlib.ExitStack() as drafts:
+        output_draft, plot_draft = (path and drafts.enter_context(replacing(path)) for path in (output, plot))
+        findings = Findings.of(estimate(**read_data(given)), given)
+        if output:
+            writer_for(output)(findings.record(given.get("samples", False)), output_draft)
+        if plot:
+            _save_figure(findings, plot_draft)
+        drafts.close()
+        if given["as_json"]:
+            print(json.dumps(findings.manifest, indent=2))
+        else:
+            print_summary(findings, [path for path in (output, plot) if path])
+
+
+def _check_targets(source: Path, output: Path | None, plot: Path | None) -> None:
+    if output:
+        writer_for(output)
+    if plot and plot.suffix.lower() not in _FIGURE_FORMATS:
+        raise InputError(f"Cannot tell the format of {plot}. End its name in {', '.join(_FIGURE_FORMATS)}.")
+    for target in (output, plot):
+        if target and os.path.exists(target) and os.path.exists(source) and target.samefile(source):  # noqa: PTH110
+            raise InputError(f"{target} is the input file, and is never overwritten. Choose another name.")
+
+
+def _say_compiling() -> None:
+    print("rhohat: compiling for this machine, which takes a few seconds the first time.", file=sys.stderr)
+
+
+def _save_figure(findings: Findings, path: Path) -> None:
+    ax = findings.density.plot(new_axes(), levels=list(findings.regions), band=findings.band)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The figure shows a box for each.
+        ax.figure.savefig(path)  # type: ignore[union-attr]

@@ -1,0 +1,1 @@
+"""`PdfRef`, and what any estimator needs to become one, written once."""

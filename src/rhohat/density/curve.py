@@ -1,0 +1,125 @@
+"""`Curve`: a 1-D density of mass 1, on flat arrays of floats.
+
+A position passes through three coordinates: the caller's x, the transformed y, and the ruler's t. The
+polynomial pieces give the density of t, which is also the density of y.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+from rhohat.density.fitting import NODES, interpolate
+from rhohat.density.piecewise import Piecewise
+from rhohat.density.ruler import NO_RULER, Ruler
+from rhohat.density.transforms import IDENTITY, Transform
+from rhohat.errors import InputError
+
+REAL_LINE = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    pieces: Piecewise
+    support: tuple[float, float] = REAL_LINE
+    transform: Transform = IDENTITY
+    ruler: Ruler = NO_RULER
+
+    def to_ruler(self, x: Floats) -> Floats:
+        if not (self.transform or self.ruler):
+            return x
+        t = self.ruler.forward(self.transform.forward(x))
+        low, high = self.support
+        return np.where(x < low, -np.inf, np.where(x > high, np.inf, t))
+
+    def from_ruler(self, t: Floats) -> Floats:
+        x = self.transform.inverse(self.ruler.inverse(t))
+        return np.clip(x, *self.support) if self.transform or self.ruler else x
+
+    def slope(self, t: Floats) -> Floats:
+        """dy/dx."""
+        return self.transform.slope(self.ruler.inverse(t))
+
+    def pdf(self, x: Floats) -> Floats:
+        t = self.to_ruler(x)
+        values = self.pieces(t, least=0.0)
+        return values * self.slope(t) if self.transform else values
+
+    def logpdf(self, x: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.pdf(x))
+
+    def cdf(self, x: Floats) -> Floats:
+        below = self.pieces.below
+        return np.minimum(below(self.to_ruler(x), least=0.0) / below.outside[1], 1)
+
+    def sf(self, x: Floats) -> Floats:
+        above = self.pieces.above
+        return np.minimum(above(self.to_ruler(x), least=0.0) / above.outside[0], 1)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """For levels strictly between 0 and 1."""
+        return self.from_ruler(self.pieces.reach_mass(levels))
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        """The mean and the variance, by Gauss-Legendre quadrature in each piece."""
+        nodes, weights = np.polynomial.legendre.leggauss(6)
+        pieces = self.pieces
+        masses = (pieces.values(nodes) * weights * pieces.widths[:, None] / 2)[pieces.live].ravel()
+        x = self.from_ruler(pieces.positions(nodes)[pieces.live].ravel())
+        centre = x[masses.argmax()]
+        with np.errstate(over="ignore", invalid="ignore"):
+            shift = masses @ (x - centre)
+            return float(centre + shift), float(masses @ (x - centre - shift) ** 2)
+
+    @cached_property
+    def heights(self) -> Piecewise:
+        """The density of x, as a function of t."""
+        return self._times_slope(self.pieces)
+
+    def derivative(self, x: Floats, order: int) -> Floats:
+        pieces = self.heights
+        for _ in range(order):
+            pieces = self._times_slope(pieces.derivative)
+        return pieces(self.to_ruler(x))
+
+    def _times_slope(self, pieces: Piecewise) -> Piecewise:
+        if not self.transform:
+            return pieces
+        return interpolate(pieces.breaks, pieces.values(NODES) * self.slope(pieces.positions(NODES)))
+
+    def restricted(self, domain: tuple[float, float]) -> tuple[Curve, float]:
+        """The density given that x lies in `domain`, and the mass that lay there."""
+        low, high = max(domain[0], self.support[0]), min(domain[1], self.support[1])
+        if (low, high) == self.support:
+            return self, 1.0
+        pieces = self.pieces.between(*self.to_ruler(np.array([low, high])))
+        mass = float(pieces.masses.sum())
+        if not (low < high and mass > 1e-12):
+            raise InputError("The density has no mass (under 1e-12) in that domain. Choose one nearer the data.")
+        return replace(self, pieces=pieces.scaled(1 / mass), support=(low, high)), mass
+
+    def to_model(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Plain settings and named arrays, from which `from_model` makes the same curve."""
+        ruler = self.ruler
+        arrays = {"breaks": self.pieces.breaks, "coefficients": self.pieces.coefficients}
+        arrays["support"] = np.array(self.support)
+        if ruler:
+            arrays["ruler"] = np.array([ruler.firsts, ruler.lasts, ruler.starts])
+        return {"transform": asdict(self.transform), "ruler_margin": ruler.margin}, arrays
+
+    @classmethod
+    def from_model(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Curve:
+        low, high = arrays["support"].tolist()
+        ruler = NO_RULER
+        if "ruler" in arrays:
+            firsts, lasts, starts = arrays["ruler"]
+            ruler = Ruler(firsts, lasts, starts, settings["ruler_margin"])
+        pieces = Piecewise(arrays["breaks"], arrays["coefficients"])
+        return cls(pieces, (low, high), Transform(**settings["transform"]), ruler)

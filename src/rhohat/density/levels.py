@@ -1,0 +1,104 @@
+"""Peaks and level sets of a curve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats, Matrix
+from rhohat.density.curve import Curve
+from rhohat.density.piecewise import Piecewise
+from rhohat.samples.axis import Axis
+
+_SCAN = np.linspace(-1, 1, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A highest-density region: where the density is at least `threshold`."""
+
+    threshold: float
+    mass: float
+    """The mass inside. Where the density is flat at the threshold, this exceeds the mass asked for."""
+    intervals: Array
+    """A row (lo, hi) for each separate part."""
+    _axis: Axis = field(repr=False)
+    _ends: Matrix = field(repr=False)
+    _open_right: bool = field(repr=False)
+
+    def contains(self, x: Any) -> Any:
+        points = self._axis.to_numbers(x, "x")
+        part = np.searchsorted(self._ends[:, 0], points, side="right") - 1
+        end = self._ends[part, 1]
+        return ((part >= 0) & ((points < end) if self._open_right else (points <= end)))[()]
+
+
+def crossings(pieces: Piecewise, level: float = 0.0) -> Floats:
+    """Where the function passes through `level` inside a piece."""
+    above = pieces.values(_SCAN) > level
+    rows, steps = np.nonzero(above[:, 1:] != above[:, :-1])
+    return pieces.solve(np.ascontiguousarray(rows), np.full(len(rows), level), _SCAN[steps], _SCAN[steps + 1])
+
+
+def monotone_pieces(pieces: Piecewise) -> tuple[Piecewise, Matrix]:
+    """The function, split at its turning points, and the values at both ends of each piece."""
+    split = pieces.split(crossings(pieces.derivative)) if pieces.coefficients.shape[1] > 2 else pieces
+    return split, split.values(np.array([-1.0, 1.0]))
+
+
+def modes(curve: Curve, tolerance: float, periodic: bool = False) -> Floats:
+    """The local maxima that rise above their surroundings by more than the curve's own error."""
+    from scipy.signal import find_peaks
+
+    pieces, ends = monotone_pieces(curve.heights)
+    t = np.repeat(pieces.breaks, 2)[1:-1]
+    # Rounding to the tolerance makes a plateau of what is flat but for noise, and of both sides of a break.
+    own = np.maximum(ends.ravel(), 0)
+    heights = np.rint(own / (own.max() * 1e-12))
+    if periodic:
+        start = int(heights.argmin())
+        t, heights = np.roll(t, -start), np.roll(heights, -start)
+    padded = np.concatenate(([0.0], heights, [0.0]))
+    peaks, found = find_peaks(padded, plateau_size=1, prominence=max(tolerance, 1e-10) * 1e12)
+    left, right = t[found["left_edges"] - 1], t[found["right_edges"] - 1]
+    centres = curve.from_ruler(np.where(left <= right, (left + right) / 2, left))
+    return np.sort(_distinct_peaks(centres, padded, peaks, max(tolerance, 1e-10) * 1e12))
+
+
+def _distinct_peaks(positions: Floats, heights: Floats, peaks: Array, depth: float) -> Floats:
+    """Peaks of equal height with no real dip between them all have full prominence: keep one."""
+    dips = np.minimum.reduceat(heights, peaks)[:-1]
+    separate = np.minimum(heights[peaks[1:]], heights[peaks[:-1]]) - dips > depth
+    return positions[np.concatenate(([True], separate))]
+
+
+def highest_density_region(curve: Curve, mass: float, axis: Axis) -> Region:
+    pieces, ends = monotone_pieces(curve.heights)
+    lowest, highest = ends.min(axis=1), ends.max(axis=1)
+
+    def level_set(level: float) -> tuple[Matrix, float]:
+        starts, stops = pieces.breaks[:-1].copy(), pieces.breaks[1:].copy()
+        cut = np.flatnonzero((lowest < level) & (level <= highest))
+        at = pieces.solve(cut, np.full(len(cut), level), np.full(len(cut), -1.0), np.ones(len(cut)))
+        rising = ends[cut, 0] < ends[cut, 1]
+        starts[cut[rising]], stops[cut[~rising]] = at[rising], at[~rising]
+        starts, stops = starts[level <= highest], stops[level <= highest]
+        apart = starts[1:] > stops[:-1]
+        spans = np.stack([starts[np.append(True, apart)], stops[np.append(apart, True)]], axis=1)
+        return spans, float(np.diff(curve.pieces.below(spans.ravel()).reshape(-1, 2)).sum())
+
+    # Bisection over the floats' own ordering ends on the exact height of a plateau, at any magnitude.
+    low, high = 1, int(highest.max().view(np.int64)) + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        enough = level_set(np.int64(middle).view(np.float64))[1] >= mass - 1e-13
+        low, high = (middle, high) if enough else (low, middle)
+    threshold = float(np.int64(low).view(np.float64))
+    spans, held = level_set(threshold)
+    spans = curve.from_ruler(spans.ravel()).reshape(-1, 2)
+    steps = pieces.coefficients.shape[1] == 1
+    # A step belongs to the piece on its right, but the last piece is closed.
+    closed = np.where(spans == curve.support[1], np.nextafter(spans, np.inf), spans) if steps else spans
+    return Region(threshold, min(held, 1.0), axis.from_numbers(spans), axis, closed, steps)

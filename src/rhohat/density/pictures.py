@@ -1,0 +1,109 @@
+"""What a picture of a curve shows: its range, its axis, and the shading."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.density.bands import Band
+from rhohat.density.curve import Curve
+from rhohat.density.grids import grid, view
+from rhohat.density.levels import Region
+from rhohat.plot.figure import Drawing, Shading
+from rhohat.samples.axis import Axis
+
+
+@dataclass(frozen=True)
+class Picture:
+    """On a logarithmic axis the height is the density per decade, so that area is still mass."""
+
+    curve: Curve
+    axis: Axis
+    log: bool
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, curve: Curve, axis: Axis, log: bool | None = None, scale: float = 1.0) -> Picture:
+        transform = curve.transform
+        natural = (transform.name, transform.origin, transform.sign) == ("log", 0, 1) and axis.time is None
+        return cls(curve, axis, natural and log is not False, scale)
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        low, high = view(self.curve, transformed=self.log)
+        if not self._is_steps:
+            return low, high
+        edges = self.curve.pieces.breaks
+        first, last = int(edges.searchsorted(low, side="right")) - 1, int(edges.searchsorted(high))
+        # Whole bars, and every bar if that costs little room.
+        whole = edges[-1] - edges[0] < 1.5 * (high - low)
+        low, high = edges[[0, -1]] if whole else edges[[max(first, 0), min(last, len(edges) - 1)]]
+        return float(low), float(high)
+
+    @property
+    def mass_beyond(self) -> float:
+        return float(1 - np.diff(self.curve.cdf(np.array(self.span)))[0])
+
+    def columns(self, count: int) -> tuple[Floats, Floats]:
+        """Edges of columns of equal width on the screen, and the mass in each."""
+        edges = (np.geomspace if self.log else np.linspace)(*self.span, count + 1)
+        return edges, np.diff(self.curve.cdf(edges))
+
+    def drawing(self, regions: Sequence[tuple[float, Region]], band: Band | None) -> Drawing:
+        x, heights = self._outline()
+        shadings = [self._shade_region(x, level, region) for level, region in regions]
+        if band is not None:
+            at = self.axis.to_numbers(band.x, "band.x")
+            label = f"{100 * band.level:g}% {band.kind} band"
+            shadings.append(Shading(band.x, self._heights(at, band.lower), self._heights(at, band.upper), label))
+        name, unit = self.axis.name or "x", self.axis.unit
+        quantity = "density" if self.scale == 1 else "count density"
+        per = " per decade" if self.log else f" ({self.axis.density_unit})" if unit else ""
+        return Drawing(
+            x=self.axis.from_numbers(x),
+            heights=heights,
+            x_label=f"{name} (UTC)" if self.axis.zone else f"{name} ({unit})" if unit and not self.axis.time else name,
+            y_label=quantity + per,
+            log=self.log,
+            filled=not shadings,
+            shadings=shadings,
+            top=self._top(x, heights),
+            remark=f"{self.mass_beyond:.1%} of the mass lies beyond this range" if self.mass_beyond > 1e-3 else "",
+        )
+
+    @property
+    def _is_steps(self) -> bool:
+        return self.curve.pieces.coefficients.shape[1] == 1 and not (self.curve.transform or self.curve.ruler)
+
+    def _outline(self) -> tuple[Floats, Floats]:
+        if self._is_steps and len(self.curve.pieces) <= 10**5:
+            pieces = self.curve.pieces.between(*self.span)
+            return np.repeat(pieces.breaks, 2), np.pad(np.repeat(pieces.coefficients[:, 0], 2), 1) * self.scale
+        x = np.union1d(grid(self.curve, 1024, self.span), self.columns(512)[0])
+        if self.curve.transform.name in ("log", "probit"):  # Such a curve drops to 0 only at the very bound.
+            x = x[(x > self.curve.support[0]) & (x < self.curve.support[1])]
+        return x, self._heights(x, self.curve.pdf(x) * self.scale)
+
+    def _heights(self, x: Floats, densities: Floats) -> Floats:
+        return densities * x * math.log(10) if self.log else densities
+
+    def _shade_region(self, x: Floats, level: float, region: Region) -> Shading:
+        ends = self.axis.to_numbers(region.intervals, "intervals").ravel()
+        x = np.unique(np.concatenate([x, np.nextafter(x, -np.inf), ends, np.nextafter(ends, -np.inf)]))
+        heights = self._heights(x, self.curve.pdf(x) * self.scale)
+        inside = np.searchsorted(ends, x, side="right") % 2 == 1
+        label = f"{100 * level:g}% region"
+        return Shading(self.axis.from_numbers(x), np.zeros(len(x)), np.where(inside, heights, np.nan), label)
+
+    def _top(self, x: Floats, heights: Floats) -> float | None:
+        """A ceiling for a density that soars at a bound, which would flatten the rest."""
+        if self.log or self.curve.transform.name not in ("log", "probit"):
+            return None
+        low, high = self.curve.quantiles(np.array([0.03, 0.97]))
+        ceiling = 1.5 * heights[(x >= low) & (x <= high)].max(initial=0)
+        return float(ceiling) if 0 < ceiling < heights.max() else None

@@ -1,0 +1,263 @@
+"""Piecewise polynomials: the one form in which every 1-D density is evaluated, integrated and saved."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rhohat.arrays import Flags, Floats, FloatsOut, Ints, Matrix, MatrixOut, Slots, SlotsOut
+from rhohat.engine.jit import helper, jit
+from rhohat.engine.simd import BLOCK
+from rhohat.engine.threads import in_shares
+from rhohat.summary.locator import Locator, locate
+
+_POINTS_PER_THREAD = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """On [breaks[i], breaks[i + 1]), Σ coefficients[i, k] uᵏ with u from -1 to 1. The last piece is closed."""
+
+    breaks: Floats
+    coefficients: Matrix
+    outside: tuple[float, float] = (0.0, 0.0)
+    """The values below and above the breaks."""
+    _locators: dict[int, Locator] = field(default_factory=dict, init=False, repr=False)
+
+    def __call__(self, t: Floats, least: float = -np.inf) -> Floats:
+        """The values at a flat array of positions, raised to `least`."""
+        t, values = np.ascontiguousarray(t), np.empty(len(t))
+        locator = self._locator(len(t))
+
+        def work(start: int, stop: int) -> None:
+            arrays = self.breaks, self.coefficients, np.empty(BLOCK, np.uint32), values[start:stop]
+            _evaluate(t[start:stop], *locator, *arrays, *self.outside, least)
+
+        in_shares(work, len(t), _POINTS_PER_THREAD)
+        return values
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    @cached_property
+    def widths(self) -> Floats:
+        return self.breaks[1:] - self.breaks[:-1]
+
+    @cached_property
+    def live(self) -> Flags:
+        """Which pieces are not identically 0."""
+        return np.abs(self.coefficients) @ np.ones(self.coefficients.shape[1]) > 0
+
+    @cached_property
+    def masses(self) -> Floats:
+        """The integral over each piece of a function that is not negative."""
+        means = self.coefficients @ np.array([(k + 1) % 2 / (k + 1) for k in range(self.coefficients.shape[1])])
+        return np.maximum(means, 0) * self.widths
+
+    def positions(self, u: Floats) -> Matrix:
+        """The positions of the local coordinates u in every piece, a row for each piece."""
+        return self.breaks[:-1, None] + self.widths[:, None] * ((u + 1) / 2)
+
+    def values(self, u: Floats) -> Matrix:
+        """The values at `positions(u)`, each by its own piece."""
+        return self.coefficients @ np.vander(u, self.coefficients.shape[1], increasing=True).T
+
+    def scaled(self, factor: float | Floats) -> Piecewise:
+        """Times a number, or one number for each piece."""
+        return Piecewise(self.breaks, self.coefficients * np.reshape(factor, (-1, 1)))
+
+    @cached_property
+    def derivative(self) -> Piecewise:
+        terms = self.coefficients.shape[1]
+        slopes = self.coefficients[:, 1:] * np.arange(1, terms) if terms > 1 else np.zeros((len(self), 1))
+        return Piecewise(self.breaks, slopes / (self.widths[:, None] / 2))
+
+    @cached_property
+    def below(self) -> Piecewise:
+        """The integral up to each position."""
+        return self._integral(np.concatenate(([0.0], np.cumsum(self.masses))), 1)
+
+    @cached_property
+    def above(self) -> Piecewise:
+        """The integral from each position on. Summed from the right, so that a small one keeps its digits."""
+        return self._integral(np.concatenate((np.cumsum(self.masses[::-1])[::-1], [0.0])), -1)
+
+    def reach_mass(self, masses: Floats) -> Floats:
+        """The first positions at which the integral reaches these values."""
+        levels = np.concatenate(([0.0], np.cumsum(self.masses)))
+        masses = np.clip(masses, np.finfo(float).tiny, levels[-1])
+        pieces = Locator.of_levels(levels, len(masses)).slots(np.nextafter(masses, 0)) - 1
+        return self.below.solve(pieces, masses, np.full(len(masses), -1.0), np.ones(len(masses)))
+
+    def solve(self, pieces: Ints, targets: Floats, lows: Floats, highs: Floats) -> Floats:
+        """Where each given piece equals its target, between the local coordinates that bracket it."""
+        found = np.empty(len(pieces))
+
+        def work(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            _solve(
+                self.breaks,
+                self.coefficients,
+                pieces[rows],
+                targets[rows],
+                lows[rows],
+                highs[rows],
+                found[rows],
+            )
+
+        in_shares(work, len(pieces), _POINTS_PER_THREAD // 8)
+        return found
+
+    def on(self, breaks: Floats) -> Piecewise:
+        """The same function on other breaks, which must include all of its own that lie in their range."""
+        coefficients = np.zeros((len(breaks) - 1, self.coefficients.shape[1]))
+        _reexpand(self.breaks, self.coefficients, breaks, coefficients)
+        return Piecewise(breaks, coefficients)
+
+    def split(self, at: Floats) -> Piecewise:
+        """The same function with more breaks."""
+        return self.on(np.union1d(self.breaks, at[(at > self.breaks[0]) & (at < self.breaks[-1])]))
+
+    def between(self, low: float, high: float) -> Piecewise:
+        """The part from low to high."""
+        if low <= self.breaks[0] and self.breaks[-1] <= high:
+            return self
+        low, high = max(low, self.breaks[0]), min(high, self.breaks[-1])
+        if not low < high:
+            return Piecewise(self.breaks[:2], np.zeros((1, 1)))
+        inner = self.breaks[(self.breaks > low) & (self.breaks < high)]
+        return self.on(np.concatenate(([low], inner, [high])))
+
+    def _integral(self, levels: Floats, sign: int) -> Piecewise:
+        powers = np.arange(1, self.coefficients.shape[1] + 1)
+        coefficients = np.empty((len(self), len(powers) + 1))
+        coefficients[:, 1:] = self.coefficients * (sign * self.widths[:, None] / 2) / powers
+        start = levels[:-1] if sign > 0 else levels[1:]
+        coefficients[:, 0] = start - coefficients[:, 1:] @ (-float(sign)) ** powers
+        return Piecewise(self.breaks, coefficients, (float(levels[0]), float(levels[-1])))
+
+    def _locator(self, queries: int) -> Locator:
+        scale = min(queries.bit_length() // 4, 5)
+        if scale not in self._locators:
+            self._locators[scale] = Locator.of(self.breaks, 2 ** (4 * scale + 1))
+        return self._locators[scale]
+
+
+def add(terms: Sequence[Piecewise]) -> Piecewise:
+    """The sum of piecewise polynomials of one degree."""
+    if len(terms) == 1:
+        return terms[0]
+    breaks = np.unique(np.concatenate([term.breaks for term in terms]))
+    coefficients = np.zeros((len(breaks) - 1, terms[0].coefficients.shape[1]))
+    for term in terms:
+        _reexpand(term.breaks, term.coefficients, breaks, coefficients)
+    return Piecewise(breaks, coefficients)
+
+
+def join(parts: Sequence[Piecewise]) -> Piecewise:
+    """Piecewise polynomials that each start where the one before ends, as one."""
+    terms = max(part.coefficients.shape[1] for part in parts)
+    coefficients = np.zeros((sum(map(len, parts)), terms))
+    first = 0
+    for part in parts:
+        coefficients[first : first + len(part), : part.coefficients.shape[1]] = part.coefficients
+        first += len(part)
+    return Piecewise(np.concatenate([parts[0].breaks[:1], *(part.breaks[1:] for part in parts)]), coefficients)
+
+
+@helper
+def add_substituted(source: Floats, shift: float, scale: float, factor: float, target: FloatsOut) -> None:
+    """Add the coefficients of factor * source(shift + scale * u) to `target`."""
+    for k in range(len(source)):
+        total, binomial = 0.0, 1.0
+        for j in range(k, len(source)):
+            total += source[j] * binomial
+            binomial *= shift * (j + 1) / (j + 1 - k)
+        target[k] += factor * total
+        factor *= scale
+
+
+@jit
+def _reexpand(breaks: Floats, coefficients: Matrix, new_breaks: Floats, new_coefficients: MatrixOut) -> None:
+    old = 0
+    for new in range(len(new_coefficients)):
+        left = new_breaks[new]
+        if not breaks[0] <= left < breaks[len(breaks) - 1]:
+            continue
+        while breaks[old + 1] <= left:
+            old += 1
+        width = breaks[old + 1] - breaks[old]
+        scale = (new_breaks[new + 1] - left) / width
+        shift = 2 * (left - breaks[old]) / width + (scale - 1)
+        add_substituted(coefficients[old], shift, scale, 1.0, new_coefficients[new])
+
+
+@jit
+def _evaluate(
+    t: Floats,
+    bounds: Floats,
+    guide: Slots,
+    constants: Floats,
+    breaks: Floats,
+    coefficients: Matrix,
+    slots: SlotsOut,
+    values: FloatsOut,
+    below: float,
+    above: float,
+    least: float,
+) -> None:
+    pieces, terms = coefficients.shape
+    for start in range(0, len(t), BLOCK):
+        block, out = t[start : start + BLOCK], values[start : start + BLOCK]
+        locate(block, bounds, guide, constants, slots)
+        for i in range(len(block)):
+            slot = np.uint64(slots[i])
+            piece = slot - np.uint64(1)
+            if piece >= np.uint64(pieces):
+                out[i] = below if slot == 0 else above if block[i] == block[i] else np.nan
+                continue
+            u = 2 * (block[i] - breaks[piece]) / (breaks[slot] - breaks[piece]) - 1
+            value = 0.0
+            for k in range(terms - 1, -1, -1):
+                value = value * u + coefficients[piece, np.uint64(k)]
+            out[i] = least if value < least else value
+
+
+@helper
+def _value_and_slope(coefficients: Floats, u: float) -> tuple[float, float]:
+    value, slope = 0.0, 0.0
+    for k in range(len(coefficients) - 1, -1, -1):
+        slope = slope * u + value
+        value = value * u + coefficients[k]
+    return value, slope
+
+
+@jit
+def _solve(
+    breaks: Floats,
+    coefficients: Matrix,
+    pieces: Ints,
+    targets: Floats,
+    lows: Floats,
+    highs: Floats,
+    found: FloatsOut,
+) -> None:
+    """Newton's method, which falls back on bisection whenever it would leave the bracket."""
+    for i in range(len(pieces)):
+        piece, target, low, high = pieces[i], targets[i], lows[i], highs[i]
+        polynomial = coefficients[piece]
+        at_low, at_high = _value_and_slope(polynomial, low)[0], _value_and_slope(polynomial, high)[0]
+        part = (target - at_low) / (at_high - at_low)
+        u = low + (high - low) * (min(part, 1.0) if part > 0 else 0.0)
+        for _ in range(60 if 0 < part < 1 else 0):
+            value, slope = _value_and_slope(polynomial, u)
+            step = (value - target) / slope
+            if abs(step) < 1e-9 and low <= u - step <= high:
+                u -= step
+                break
+            low, high = (u, high) if (value < target) == (at_low < at_high) else (low, u)
+            u = u - step if low < u - step < high else (low + high) / 2
+        found[i] = min(breaks[piece] + (breaks[piece + 1] - breaks[piece]) * (u + 1) / 2, breaks[piece + 1])

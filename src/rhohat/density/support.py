@@ -1,0 +1,101 @@
+"""Where a density may be positive: as declared, or as the data reveal."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.density.curve import REAL_LINE
+from rhohat.engine.jit import jit
+from rhohat.errors import InputError
+from rhohat.summary.bins import bin_sums
+from rhohat.summary.survey import Survey
+
+_BOUND_LEAK = 3
+"""A smooth tail that should hold this many samples is empty with a chance of only about e^-3."""
+
+_EDGE_LEAK = 5
+_LEAK_REACH = 6
+
+
+@dataclass(frozen=True)
+class Support:
+    bounds: tuple[float, float] = REAL_LINE
+    source: str | None = None
+    """"declared", "detected", or None if nothing bounds the data."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> str:
+        low, high = (math.isfinite(bound) for bound in self.bounds)
+        return "[a,b]" if low and high else "(a,inf)" if low else "(-inf,b)" if high else "R"
+
+
+def declared_support(survey: Survey, bounds: tuple[float, float]) -> Support:
+    low, high = bounds
+    if survey.low < low or survey.high > high:
+        try:
+            outside = survey.tally.kept - survey.within(low, high).tally.kept
+        except InputError:
+            outside = survey.tally.kept
+        raise InputError(
+            f"{outside:,} of the {survey.tally.kept:,} samples lie outside the support ({low:.10g}, {high:.10g}): "
+            f"the data run from {survey.low:.10g} to {survey.high:.10g}. Widen the support, or mask those samples."
+        )
+    return Support(bounds, "declared")
+
+
+def detect_support(survey: Survey) -> Support:
+    """Bounds of 0, 1 or 100 that the data respect, and that smoothing would push several samples past."""
+    time = survey.samples.axis.time
+    width = 0.9 * survey.pilot.scales.spread * survey.size**-0.2
+    low, high = REAL_LINE
+    if time != "instant" and width > 0:
+        if survey.low >= 0:
+            top = 1.0 if survey.high <= 1 else 100.0
+            if not time and survey.high <= top and _leak(survey, top, width) >= _BOUND_LEAK:
+                low, high = 0.0, top
+            elif _leak(survey, 0.0, width) >= _BOUND_LEAK:
+                low = 0.0
+        elif survey.high <= 0 and _leak(survey, 0.0, width) >= _BOUND_LEAK:
+            high = 0.0
+    notes = tuple(
+        f"The data seem to stop abruptly at {end:.6g}. If that is a bound, declare it with support."
+        for bound, end in ((low, survey.low), (high, survey.high))
+        if math.isinf(bound) and _has_hard_edge(survey, end)
+    )
+    return Support((low, high), None if (low, high) == REAL_LINE else "detected", notes)
+
+
+def _leak(survey: Survey, bound: float, width: float) -> float:
+    """How many samples a Gaussian kernel of this width would push past the bound."""
+    inward = 1 if bound <= survey.low else -1
+    if min(abs(survey.low - bound), abs(survey.high - bound)) > _LEAK_REACH * width:
+        return 0.0
+    scale = survey.size / survey.tally.weight
+    leak = scale * _tail_weight(survey.pilot.values, survey.pilot.weights, bound, width)
+    if survey.complete or (leak > 10 * _BOUND_LEAK and survey.samples.weights is None):
+        return leak
+    edges = np.unique(bound + inward * np.linspace(0, _LEAK_REACH * width, 513))
+    weights = bin_sums(survey.samples, edges).totals()[0][1:-1].astype(float)
+    return scale * _tail_weight((edges[1:] + edges[:-1]) / 2, weights, bound, width)
+
+
+def _has_hard_edge(survey: Survey, end: float) -> bool:
+    pilot = survey.pilot
+    size = min(pilot.size, survey.size)
+    width = 0.9 * pilot.scales.spread * size**-0.2
+    return width > 0 and size * _tail_weight(pilot.values, pilot.shares, end, width) >= _EDGE_LEAK
+
+
+@jit
+def _tail_weight(values: Floats, weights: Floats, bound: float, width: float) -> float:
+    """Σ w Φ(-|x - bound| / width)."""
+    total = 0.0
+    for i in range(len(values)):
+        if abs(values[i] - bound) < _LEAK_REACH * width:
+            total += weights[i] * math.erfc(abs(values[i] - bound) / width / math.sqrt(2)) / 2
+    return total

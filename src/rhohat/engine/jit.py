@@ -1,0 +1,81 @@
+"""The compiler policy, in one place.
+
+Loops are serial and release the GIL; `engine.threads` runs them side by side. They never allocate: callers
+pass in the output and scratch arrays, which spares reference counting and most of the compile time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Sums vectorise only if they may be reordered. NaN and infinity keep their meaning under these two flags.
+_REORDER = {"reassoc", "contract"}
+
+_ARRAYS = {
+    "Floats": (numba.float64, 1),
+    "Matrix": (numba.float64, 2),
+    "Ints": (numba.int64, 1),
+    "Slots": (numba.uint32, 1),
+}
+_TYPES = {"float": numba.float64, "int": numba.int64, "bool": numba.boolean} | {
+    name + suffix: numba.types.Array(dtype, ndim, "C", readonly=not suffix)
+    for name, (dtype, ndim) in _ARRAYS.items()
+    for suffix in ("", "Out")
+}
+
+
+def jit(function: _F) -> _F:
+    """A loop that Python calls. It compiles on first use, for the one signature that its annotations name."""
+    lock = threading.Lock()
+    compiled = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with lock:
+                compiled = compiled or _compile(function)
+        return compiled(*arguments)
+
+    return cast(_F, call)
+
+
+def helper(function: _F) -> _F:
+    """A function that compiled loops call. Its arithmetic happens exactly as written."""
+    return cast(_F, register_jitable(**_OPTIONS, fastmath=False, forceinline=True)(function))
+
+
+def summing_helper(function: _F) -> _F:
+    """A helper whose sums may be taken in any order."""
+    return cast(_F, register_jitable(**_OPTIONS, fastmath=_REORDER, forceinline=True)(function))
+
+
+@contextlib.contextmanager
+def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if a loop has to be compiled, as happens until Numba's cache holds it."""
+    once = functools.cache(notify)
+    methods = {"on_start": lambda *_: once(), "on_end": lambda *_: None}
+    with event.install_listener("numba:compile", type("Listener", (event.Listener,), methods)()):
+        yield
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
+        dispatcher.enable_caching()
+    dispatcher.compile(tuple(_TYPES[p.annotation] for p in inspect.signature(function).parameters.values()))
+    dispatcher.disable_compile()
+    return dispatcher

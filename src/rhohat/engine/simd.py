@@ -1,0 +1,83 @@
+"""What the hot loops need from the processor, and Numba does not emit by itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from rhohat.arrays import Floats
+from rhohat.engine.jit import helper, summing_helper
+
+BLOCK = 2048
+"""Rows handled at once: one vectorised loop finds their cells, then a second adds them up."""
+
+AHEAD = 2 * BLOCK
+"""How many rows ahead the second loop asks for memory, so that the first never waits for it."""
+
+_INT = ir.IntType(32)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # to read, into every cache, as data
+
+    return types.void(array, index), emit
+
+
+def _add_vector(_: Any, array: Any, index: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(ir.DoubleType(), values.count)
+        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        vector = kind(ir.Undefined)
+        for lane in range(values.count):
+            vector = builder.insert_element(vector, builder.extract_value(arguments[2], lane), _INT(lane))
+        builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
+
+    return types.void(array, index, values), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
+"""`prefetch(array, i)` starts loading array[i]. It is only a hint, so i may lie past the end."""
+
+add_vector: Any = intrinsic(_add_vector)
+"""`add_vector(array, i, (a, b, ...))` adds a tuple of floats to array[i], array[i + 1], ... in one step."""
+
+
+@summing_helper
+def exp_of_negative(x: float) -> float:
+    """exp(x) for x <= 0, to 1e-13, in a form that vectorises, as `math.exp` does not. 0 below -700."""
+    twos = np.rint(max(x, -700.0) * 1.4426950408889634)
+    r = x - twos * 0.6931471805599453
+    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r / 39916800))))
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
+    power = np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
+    return series * power if x > -700.0 else 0.0
+
+
+@helper
+def first_at_least(values: Floats, target: float) -> int:
+    """`np.searchsorted`, which Numba takes far longer to compile."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[middle] < target else (low, middle)
+    return low
+
+
+def aligned_zeros(size: int) -> Any:
+    """Zeros that start on a cache line, so that no vector add straddles two."""
+    spare = np.zeros(size + 8)
+    start = -spare.__array_interface__["data"][0] % 64 // 8
+    return spare[start : start + size]

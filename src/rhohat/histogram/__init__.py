@@ -1,0 +1,1 @@
+"""Histograms: the choice of edges, the counting workflow, and the density."""

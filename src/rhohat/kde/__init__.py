@@ -1,0 +1,1 @@
+"""Kernel density estimates. `build` is the workflow; start reading there."""

@@ -1,0 +1,92 @@
+"""The six kernels."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhohat.arrays import Floats, Matrix
+
+GAUSSIAN_FORM, TRIANGULAR_FORM = -1, -2
+
+Segment = tuple[float, float, tuple[float, ...]]
+"""A polynomial's coefficients, lowest first, and the range of u on which it is the kernel."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    form: int
+    """k for the kernels height (1 - u²)ᵏ, or one of the two forms above."""
+    height: float
+    variance: float
+    roughness: float
+    """R(K) = ∫K²."""
+    highest_derivative: float
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.form == GAUSSIAN_FORM
+
+    @property
+    def reach(self) -> float:
+        """How many bandwidths from a sample a curve extends. A Gaussian has fallen to 1e-23 there."""
+        return 10.25 if self.is_gaussian else 1.0
+
+    @property
+    def factor(self) -> float:
+        """This kernel's h over the Gaussian's, for equal smoothing."""
+        return 1.0 if self.is_gaussian else (2 * math.sqrt(math.pi) * self.roughness / self.variance**2) ** 0.2
+
+    @property
+    def segments(self) -> list[Segment]:
+        if self.form == TRIANGULAR_FORM:
+            return [(-1, 0, (1, 1)), (0, 1, (1, -1))]
+        return [(-1, 1, tuple(self.height * np.polynomial.polynomial.polypow([1, 0, -1], self.form)))]
+
+    def __call__(self, u: Floats) -> Floats:
+        size = np.minimum(np.abs(u), 37)
+        if self.is_gaussian:
+            return self.height * np.exp(size * size / -2)
+        return (size <= 1) * self.height * (1 - size if self.form == TRIANGULAR_FORM else (1 - size**2) ** self.form)
+
+    def quadrature(self, low: Floats, high: Floats) -> tuple[Matrix, Matrix]:
+        """Nodes and weights for ∫du from each low <= 0 to its high >= 0, within the kernel's reach."""
+        nodes, weights = _unit_quadrature(24 if self.is_gaussian else 8)
+        limit = 8.5 if self.is_gaussian else 1.0
+        ends = np.clip(np.stack([low, high], axis=1), -limit, limit)[:, :, None]
+        return (ends * nodes).reshape(len(low), -1), (np.abs(ends) * weights).reshape(len(low), -1)
+
+    def moments(self, low: Floats, high: Floats, count: int) -> Matrix:
+        """A_r = ∫uʳK from each low to its high, a row for each r below `count`."""
+        nodes, terms = self.quadrature(low, high)
+        terms = terms * self(nodes)
+        moments = np.empty((count, len(low)))
+        for power in range(count):
+            moments[power] = terms @ np.ones(nodes.shape[1])
+            terms *= nodes
+        return moments
+
+
+@functools.cache
+def _unit_quadrature(count: int) -> tuple[Floats, Floats]:
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+GAUSSIAN = Kernel("gaussian", GAUSSIAN_FORM, 1 / math.sqrt(2 * math.pi), 1, 1 / (2 * math.sqrt(math.pi)), math.inf)
+
+KERNELS = {
+    kernel.name: kernel
+    for kernel in (
+        GAUSSIAN,
+        Kernel("epanechnikov", 1, 3 / 4, 1 / 5, 3 / 5, 1),
+        Kernel("biweight", 2, 15 / 16, 1 / 7, 5 / 7, 2),
+        Kernel("triweight", 3, 35 / 32, 1 / 9, 350 / 429, 3),
+        Kernel("uniform", 0, 1 / 2, 1 / 3, 1 / 2, 0),
+        Kernel("triangular", TRIANGULAR_FORM, 1, 1 / 6, 2 / 3, 1),
+    )
+}

@@ -1,0 +1,251 @@
+"""From weighted points to a density of y: with one bandwidth, one for each sample, or one for each y."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rhohat.arrays import Floats, Matrix
+from rhohat.density.fitting import fit
+from rhohat.density.piecewise import Piecewise, add
+from rhohat.density.ruler import Ruler
+from rhohat.kde import accuracy, boundary
+from rhohat.kde.compact_sum import compact_sum
+from rhohat.kde.direct_sum import Sources
+from rhohat.kde.gaussian_sum import gaussian_sum
+from rhohat.kde.kernels import Segment
+from rhohat.kde.recipe import Recipe
+from rhohat.summary.lattice import condensed
+from rhohat.summary.points import Points
+
+RELIABLE = 1e-7
+"""Below this share of the peak, a curve's value has too few right digits for its logarithm."""
+
+_BALLOON_MARGIN = 4
+
+
+class Smoothed(NamedTuple):
+    """A density before it is normalised, and the bound on its error as a share of its peak."""
+
+    pieces: Piecewise
+    ruler: Ruler
+    error: float
+
+    @property
+    def peak(self) -> float:
+        """A value that the density reaches, close to its largest."""
+        return float(self.pieces.coefficients[:, 0].max())
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """f(y) = Σ pᵢ K((y - yᵢ) / h) / h  (S92-5), with the recipe's treatment of the bounds."""
+
+    recipe: Recipe
+    points: Points
+
+    @property
+    def narrowest(self) -> float:
+        return self.recipe.h
+
+    @property
+    def widest(self) -> float:
+        return self.recipe.h
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return self.recipe.bounds
+
+    @property
+    def condenses(self) -> bool:
+        recipe = self.recipe
+        return recipe.kernel.is_gaussian and recipe.tol > 0 and len(self.points) > accuracy.MOST_POINTS_SUMMED
+
+    def local_widths(self, y: Floats) -> Floats:
+        """The bandwidth at work around each y."""
+        return np.full(len(y), self.recipe.h)
+
+    def influence(self, y: Floats, sources: Floats) -> Matrix:
+        return boundary.influence(self.recipe, y, sources, self._source_widths(sources)[:, None])
+
+    def log_density(self, y: Floats) -> Floats:
+        """Summed directly over the points, for y inside the bounds."""
+        logs, mean_offsets = self.sources.log_sum(self.recipe.kernel, y)
+        if self.recipe.boundary == "linear":
+            logs += boundary.log_linear_correction(self.recipe, y, mean_offsets)
+        return logs
+
+    @cached_property
+    def sources(self) -> Sources:
+        return self._sources_of(self.points)
+
+    @cached_property
+    def smoothed(self) -> Smoothed:
+        recipe, kernel = self.recipe, self.recipe.kernel
+        sources, error = self._summed_sources()
+        ruler = self._ruler_for(sources, float(sources.widths.max()))
+        positions = ruler.forward(sources.values, sources.remainders)
+        if ruler and (positions[1:] < positions[:-1]).any():  # Remainders can reorder equal values.
+            order = np.argsort(positions, kind="stable")
+            positions, sources = positions[order], Sources(*(c[order] for c in vars(sources).values()))
+        bounds = _on_ruler(ruler, recipe.bounds)
+        plain = self._sum(positions, sources)
+        pieces = plain.between(*bounds)
+        error += accuracy.piece_error(kernel, recipe.h, recipe.tol)
+        if recipe.boundary != "linear":
+            return Smoothed(pieces, ruler, error)
+        if kernel.is_gaussian:
+            # The slope in units of h, taken so that neither factor leaves the range of floats.
+            first_moment = plain.scaled(-recipe.h).derivative
+        else:
+            first_moment = self._sum(positions, sources, [(a, b, (0, *c)) for a, b, c in kernel.segments])
+        pieces, fit_error = boundary.linear_corrected(pieces, first_moment, replace(recipe, bounds=bounds))
+        return Smoothed(pieces, ruler, error + fit_error)
+
+    def density(self, y: Floats) -> Floats:
+        """From the curve where that is accurate in relative terms, and otherwise summed directly."""
+        smoothed = self.smoothed
+        values = smoothed.pieces(smoothed.ruler.forward(y))
+        doubtful = np.flatnonzero(values < RELIABLE * smoothed.peak)
+        if len(doubtful):
+            values[doubtful] = np.exp(self.log_density(y[doubtful]))
+        return values
+
+    def _source_widths(self, values: Floats) -> Floats:
+        return self.local_widths(values)
+
+    def _sources_of(self, points: Points) -> Sources:
+        remainders = np.zeros(len(points)) if points.remainders is None else points.remainders
+        sources = Sources(points.values, remainders, points.shares, self._source_widths(points.values))
+        return sources if self.recipe.boundary == "none" else boundary.with_images(sources, self.recipe)
+
+    def _summed_sources(self) -> tuple[Sources, float]:
+        """As few sources as hold the tolerance, and the error that this adds."""
+        kernel = self.recipe.kernel
+        if not self.condenses:
+            return self.sources, 0.0
+        width = accuracy.lattice_width(kernel, self.narrowest, self.recipe.tol)
+        error = accuracy.lattice_error(kernel, self.narrowest, width, 0.0, 1.0)
+        return self._sources_of(condensed(self.points, width)), error
+
+    def _ruler_for(self, sources: Sources, widest: float) -> Ruler:
+        marks = sources.values
+        if self.recipe.finite_bounds:
+            marks = np.sort(np.concatenate([marks, self.recipe.finite_bounds]))
+        return Ruler.around(marks, self.narrowest, (self.recipe.kernel.reach + 2) * 2 * widest)
+
+    def _sum(self, positions: Floats, sources: Sources, segments: list[Segment] | None = None) -> Piecewise:
+        """Each octave of widths is summed on pieces of its own length."""
+        recipe, narrowest = self.recipe, self.narrowest
+
+        def octave_sum(rows: slice | np.ndarray, octave: int) -> Piecewise:
+            terms = positions[rows], sources.shares[rows], sources.widths[rows]
+            if recipe.kernel.is_gaussian:
+                return gaussian_sum(*terms, accuracy.piece_width(narrowest, recipe.tol) * 2**octave)
+            return compact_sum(*terms, segments or recipe.kernel.segments)
+
+        if recipe.adaptive is None:
+            return octave_sum(slice(None), 0)
+        octaves = np.log2(np.maximum(sources.widths / narrowest, 1)).astype(int)
+        return add([octave_sum(octaves == octave, octave) for octave in np.unique(octaves).tolist()])
+
+
+@dataclass(frozen=True, eq=False)
+class SamplePointSmoother(Smoother):
+    """Each sample has the bandwidth h (f₀(yᵢ) / g)^-α, where g is the geometric mean of the pilot f₀."""
+
+    @cached_property
+    def _pilot(self) -> Smoother:
+        recipe = self.recipe
+        # Errors in the pilot move every bandwidth, so it is held to a tighter tolerance.
+        return Smoother(replace(recipe, h=recipe.pilot_h or recipe.h, adaptive=None, tol=recipe.tol / 4), self.points)
+
+    @cached_property
+    def _log_pilot_range(self) -> tuple[float, float, float]:
+        """The least, the weighted mean and the largest of log f₀ over the samples."""
+        logs = np.log(np.maximum(self._pilot.density(self.points.values), 5e-324))
+        mean = float(self.points.shares @ logs)
+        return max(float(logs.min()), mean - 60), mean, float(logs.max())
+
+    @property
+    def narrowest(self) -> float:
+        return self._width_for(self._log_pilot_range[2])
+
+    @property
+    def widest(self) -> float:
+        return self._width_for(self._log_pilot_range[0])
+
+    def local_widths(self, y: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self._width_for(np.maximum(np.log(self._pilot.density(y)), self._log_pilot_range[0]))
+
+    def _width_for(self, log_pilot: Floats | float) -> Any:
+        return self.recipe.h * np.exp((self.recipe.alpha or 0.0) * (self._log_pilot_range[1] - log_pilot))
+
+
+@dataclass(frozen=True, eq=False)
+class BalloonSmoother(SamplePointSmoother):
+    """All samples take the bandwidth of the point y. The result has no fixed mass, so its domain is finite."""
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        low, high = self.recipe.bounds
+        if self.recipe.boundary == "periodic":
+            return low, high
+        margin = _BALLOON_MARGIN * self.widest
+        return max(low, float(self.points.values[0] - margin)), min(high, float(self.points.values[-1] + margin))
+
+    def influence(self, y: Floats, sources: Floats) -> Matrix:
+        return boundary.influence(self.recipe, y, sources, self.local_widths(y))
+
+    def log_density(self, y: Floats) -> Floats:
+        return self.sources.log_sum(self.recipe.kernel, y, self.local_widths(y) / self.widest)[0]
+
+    @cached_property
+    def smoothed(self) -> Smoothed:
+        recipe, kernel = self.recipe, self.recipe.kernel
+        sources, error = self._summed_sources()
+        ruler = self._ruler_for(sources, self.widest)
+        on_ruler = replace(
+            sources, values=ruler.forward(sources.values, sources.remainders), remainders=0 * sources.values
+        )
+
+        def density(t: Floats) -> Floats:
+            stretch = self.local_widths(ruler.inverse(t)) / self.widest
+            return np.exp(on_ruler.log_sum(kernel, t, stretch)[0])
+
+        low, high = _on_ruler(ruler, self.domain)
+        # Start from pieces about one bandwidth long: the pilot's near the samples, the widest further out.
+        seeds = [
+            _multiples_near(on_ruler.values, width / kernel.factor, kernel.reach * width)
+            for width in (self._pilot.recipe.h, self.widest)
+        ]
+        breaks = np.unique(np.clip(np.concatenate([[low, high], *seeds]), low, high))
+        accuracy_goal = max(recipe.tol / 10, 1e-11)
+        floor = 0.0 if kernel.is_gaussian else accuracy_goal * self._pilot.smoothed.peak / 2
+        pieces, fit_error = fit(density, breaks, relative=accuracy_goal, absolute=floor)
+        return Smoothed(pieces, ruler, error + fit_error)
+
+    def _source_widths(self, values: Floats) -> Floats:
+        return np.full(len(values), self.widest)
+
+
+def smoother_for(recipe: Recipe, points: Points) -> Smoother:
+    kinds = {None: Smoother, "sample-point": SamplePointSmoother, "balloon": BalloonSmoother}
+    return kinds[recipe.adaptive](recipe, points)
+
+
+def _on_ruler(ruler: Ruler, bounds: tuple[float, float]) -> tuple[float, float]:
+    if not ruler:
+        return bounds
+    low, high = np.where(np.isinf(bounds), bounds, ruler.forward(np.array(bounds))).tolist()
+    return low, high
+
+
+def _multiples_near(positions: Floats, step: float, reach: float) -> Floats:
+    steps = math.ceil(reach / step) + 1
+    return np.unique(np.unique(np.rint(positions / step))[:, None] + np.arange(-steps, steps + 1)) * step

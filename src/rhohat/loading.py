@@ -1,0 +1,21 @@
+"""A saved record, back to its class."""
+
+from __future__ import annotations
+
+import os
+
+from rhohat.density.pdfref import PdfRef
+from rhohat.errors import InputError
+from rhohat.histogram.density import Histogram
+from rhohat.kde.density import Kde
+from rhohat.store.files import read_record
+
+_CLASSES = {cls.KIND: cls for cls in (PdfRef, Histogram, Kde)}
+
+
+def load(path: str | os.PathLike[str]) -> PdfRef:
+    """Whatever `save` wrote to a `.nc` or `.parquet` file, as the same class. Its checksum is verified."""
+    record = read_record(path)
+    if record.kind not in _CLASSES:
+        raise InputError(f"Cannot load {os.fspath(path)}: it holds a {record.kind!r:.40}. Upgrade rhohat.")
+    return _CLASSES[record.kind]._from_record(record)

@@ -1,0 +1,1 @@
+"""Arrays to pictures, on a figure or in the terminal."""

@@ -1,0 +1,95 @@
+"""Matplotlib figures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Shading:
+    x: Array
+    lower: Floats
+    upper: Floats
+    """NaN leaves a gap."""
+    label: str
+
+
+@dataclass(frozen=True)
+class Drawing:
+    x: Array
+    heights: Floats
+    x_label: str
+    y_label: str
+    log: bool
+    filled: bool
+    shadings: Sequence[Shading]
+    top: float | None
+    remark: str
+
+
+def new_axes() -> Axes:
+    """Axes on a figure that needs no screen, and that pyplot does not track."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(7, 4.2), dpi=150, layout="constrained").subplots()
+
+
+def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.gca()
+    x = _plottable(drawing.x)
+    earlier = [(ax.get_xlim(), ax.get_ylim()[1])] if ax.has_data() else []
+    if drawing.log:
+        ax.set_xscale("log")
+    (line,) = ax.plot(x, drawing.heights, **style)
+    fill: dict[str, Any] = {"color": line.get_color(), "linewidth": 0}
+    if drawing.filled:
+        ax.fill_between(x, drawing.heights, alpha=0.18, **fill)
+    for depth, shading in enumerate(drawing.shadings):
+        # Nested regions darken inwards. A band is grey, so that it differs from them without colour.
+        look = fill | {"alpha": 0.15 + 0.1 * depth} if not shading.lower.any() else {"color": "0.3", "alpha": 0.25}
+        ax.fill_between(
+            _plottable(shading.x),
+            shading.lower,
+            shading.upper,
+            label=shading.label,
+            **{"linewidth": 0} | look,
+        )
+    if drawing.shadings:
+        ax.legend(frameon=False)
+    peak = max([drawing.heights.max(), *(np.nanmax(shading.upper, initial=0) for shading in drawing.shadings)])
+    ends = [*ax.convert_xunits(x[[0, -1]]), *(end for limits, _ in earlier for end in limits)]
+    ax.set_xlim(min(ends), max(ends))
+    ax.set_ylim(0, max([drawing.top or 1.06 * peak, *(top for _, top in earlier)]))
+    _label(ax, drawing)
+    return ax
+
+
+def _label(ax: Axes, drawing: Drawing) -> None:
+    in_seconds = drawing.x.dtype.kind == "m"
+    # Names are the user's text, never mathematics to typeset.
+    ax.set_xlabel(f"{drawing.x_label} (s)" if in_seconds else drawing.x_label, parse_math=False)
+    ax.set_ylabel(drawing.y_label, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    if drawing.x.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    if drawing.remark:
+        ax.set_title(drawing.remark, loc="right", fontsize="small", color="0.35")
+
+
+def _plottable(x: Array) -> Array:
+    """Matplotlib has an axis for dates, but none for durations."""
+    return x / np.timedelta64(1, "s") if x.dtype.kind == "m" else x

@@ -1,0 +1,108 @@
+"""The arguments that every estimator shares, checked for type and shape. Passes check the values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack, get_args
+
+import numpy as np
+
+from rhohat.arrays import Array, Flags
+from rhohat.choices import WeightKind
+from rhohat.errors import InputError, check_choice, check_number
+from rhohat.samples.axis import Axis
+from rhohat.samples.containers import Column, as_column, as_frame, frame_column, split_columns
+from rhohat.samples.rows import Samples
+
+
+class DataOptions(TypedDict, total=False):
+    """Keywords of every function that takes `data`."""
+
+    weights: Any
+    """One weight per row, or the name of a frame's column."""
+    weight_kind: WeightKind
+    """"relative" (the default): only ratios matter. "frequency": a weight of 3 is three samples."""
+    n_eff: float | None
+    """The sample size for rules and errors, where samples are correlated."""
+    mask: Any
+    """True or 1 keeps a row. May name a frame's column."""
+    unit: str | None
+    meta: Mapping[str, Any] | None
+    """The caller's provenance, copied to the manifest."""
+
+
+def as_samples(data: Any, **options: Unpack[DataOptions]) -> Samples:
+    return samples_and_times(data, None, **options)[0]
+
+
+def samples_and_times(data: Any, times: Any, **options: Unpack[DataOptions]) -> tuple[Samples, Column | None]:
+    if unknown := options.keys() - DataOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    given = {"weights": options.get("weights"), "mask": options.get("mask"), "times": times}
+    frame = None if type(data) is np.ndarray else as_frame(data)
+    column = _data_column(data, frame, [value for value in given.values() if isinstance(value, str)])
+    beside = {
+        argument: _beside(value, argument, frame, len(column.values))
+        for argument, value in given.items()
+        if value is not None
+    }
+    unit, n_eff, meta = options.get("unit"), options.get("n_eff"), options.get("meta")
+    if meta is not None and not isinstance(meta, Mapping):
+        raise InputError(f"meta must be a dict, not {type(meta).__name__}.")
+    kind = check_choice(options.get("weight_kind", "relative"), "weight_kind", get_args(WeightKind))
+    axis = Axis.of(column, None if unit is None else str(unit))
+    samples = Samples(
+        values=axis.column_numbers(column) if axis.time else column.values,
+        axis=axis,
+        weights=_weights(beside["weights"]) if "weights" in beside else None,
+        keep=_rows_to_keep(column, beside.get("mask")),
+        frequency=kind == "frequency" and "weights" in beside,
+        n_eff=None if n_eff is None else check_number(n_eff, "n_eff", 1, closed=True),
+        meta=dict(meta or {}),
+    )
+    return samples, beside.get("times")
+
+
+def _data_column(data: Any, frame: Any, taken: list[str]) -> Column:
+    if frame is None:
+        columns = split_columns(data)
+    else:
+        names = [name for name in frame.columns if name not in taken]
+        columns = [as_column(frame.get_column(name), f"column {name!r}") for name in names]
+    if len(columns) != 1:
+        raise InputError(f"data has {len(columns)} columns. Pass one column.")
+    if not len(columns[0].values):
+        raise InputError("data is empty. Pass at least one sample.")
+    return columns[0]
+
+
+def _beside(value: Any, argument: str, frame: Any, rows: int) -> Column:
+    """An argument that has one entry for each row of the data."""
+    column = as_column(frame_column(frame, value, argument) if isinstance(value, str) else value, argument)
+    if column.values.shape != (rows,):
+        found = f"length {len(column.values)}" if column.values.ndim == 1 else f"shape {column.values.shape}"
+        raise InputError(f"{argument} has {found}, but data has {rows} rows. Give one entry for each row.")
+    return column
+
+
+def _weights(column: Column) -> Array:
+    if column.values.dtype.kind in "Mm":
+        raise InputError("weights holds times, from position 0 on. Convert them to numbers.")
+    return column.values if column.hidden is None else column.as_floats()
+
+
+def _rows_to_keep(data: Column, mask: Column | None) -> Flags | None:
+    keep = None if data.hidden is None else ~data.hidden
+    if mask is None:
+        return keep
+    flags = mask.values
+    if flags.dtype != bool or mask.hidden is not None:
+        values = mask.as_floats()
+        flags = values == 1
+        bad = np.flatnonzero(~flags & (values != 0) & ~np.isnan(values))
+        if len(bad):
+            raise InputError(
+                f"mask holds {mask.values[bad[0]]} at position {bad[0]}. "
+                "Use true or 1 to keep a row, and false or 0 to leave it out."
+            )
+    return flags if keep is None else keep & flags

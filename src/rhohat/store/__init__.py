@@ -1,0 +1,1 @@
+"""A manifest with named arrays, to and from files."""

@@ -1,0 +1,161 @@
+"""How many rows there are, what they weigh and how far they reach; and the errors that this can reveal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.engine.jit import helper, jit, summing_helper
+from rhohat.engine.passes import Summary, summarise
+from rhohat.errors import InputError
+from rhohat.samples.rows import Chunk, Samples
+
+_ALL_BUT_SIGN = 2**63 - 1
+
+
+@dataclass
+class Tally:
+    """What became of the rows of a pass."""
+
+    kept: int = 0
+    missing: int = 0
+    weightless: int = 0
+    bad_weights: int = 0
+    weight: float = 0.0
+    heaviest: float = 0.0
+
+    def count(self, rows: int, missing: int, weightless: int, bad: int, weight: float, heaviest: float) -> None:
+        self.merge(Tally(rows - missing - weightless, missing, weightless, bad, weight, heaviest))
+
+    def merge(self, other: Tally) -> None:
+        self.kept += other.kept
+        self.missing += other.missing
+        self.weightless += other.weightless
+        self.bad_weights += other.bad_weights
+        self.weight += other.weight
+        self.heaviest = max(self.heaviest, other.heaviest)
+
+    @property
+    def missing_rate(self) -> float:
+        """Rows of weight 0 count as absent, not as missing."""
+        return self.missing / (self.kept + self.missing)
+
+
+@summing_helper
+def screen_weights(x: Floats, weights: Floats) -> tuple[int, int, int, float, float]:
+    """The arguments of `Tally.count` that follow the row count."""
+    missing, weightless, bad, total, heaviest = 0, 0, 0, 0.0, 0
+    for i in range(len(x)):
+        weight = weights[i] if x[i] == x[i] else 0.0
+        missing += x[i] != x[i]
+        weightless += weight == 0
+        bad += not ((weight >= 0) & (weight < np.inf))
+        total += weight
+        heaviest = max(heaviest, int(np.float64(weight).view(np.int64)))  # A float maximum stays scalar.
+    return missing, weightless - missing, bad, total, np.int64(heaviest).view(np.float64)
+
+
+class _Tallied(Summary, Protocol):
+    tally: Tally
+
+
+_T = TypeVar("_T", bound=_Tallied)
+
+
+def checked_pass(samples: Samples, empty: Callable[[], _T]) -> tuple[Samples, _T]:
+    """A pass whose tally is checked, and the samples with their weights scaled into a safe range."""
+    summary = summarise(samples, empty)
+    tally = summary.tally
+    if tally.bad_weights:
+        raise samples.bad_weight_error()
+    if not tally.kept and tally.weightless:
+        raise InputError("The total weight is 0. Give at least one sample a positive weight.")
+    if not tally.kept:
+        raise InputError(f"All {tally.missing:,} rows are missing (NaN, null or masked). Check the data and mask.")
+    if samples.frequency and tally.weight > 2**63:
+        raise InputError("Frequency weights add up to over 2**63 samples. Use weight_kind='relative'.")
+    if samples.weights is not None and not samples.frequency and not 1e-60 < tally.heaviest < 1e60:
+        samples = replace(samples, weight_exponent=math.frexp(tally.heaviest)[1])
+        summary = summarise(samples, empty)
+    return samples, summary
+
+
+class Census:
+    """The tally, the sum of squared weights, and the extremes of the finite samples."""
+
+    small_chunks = False
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.squares = 0.0
+        self.infinite = 0
+        self.low, self.high = math.inf, -math.inf
+
+    def add(self, chunk: Chunk) -> None:
+        missing, infinite, low, high = _extremes(chunk.x)
+        if len(chunk.weights):
+            screened, squares = _weigh(*chunk)
+        else:
+            squares = float(len(chunk.x) - missing)
+            screened = (missing, 0, 0, squares, 1.0)
+        self.tally.count(len(chunk.x), *screened)
+        self._include(squares, infinite, low, high)
+
+    def merge(self, other: Self) -> None:
+        self.tally.merge(other.tally)
+        self._include(other.squares, other.infinite, other.low, other.high)
+
+    def _include(self, squares: float, infinite: int, low: float, high: float) -> None:
+        self.squares += squares
+        self.infinite += infinite
+        self.low, self.high = min(self.low, low), max(self.high, high)
+
+
+def take_census(samples: Samples) -> tuple[Samples, Census]:
+    """The census, and samples whose chunks hold only usable, positive weights."""
+    samples, census = checked_pass(samples, Census)
+    if census.tally.weightless:
+        tally = census.tally
+        samples = replace(samples, drop_weightless=True)
+        census = summarise(samples, Census)
+        census.tally = tally
+    return samples, census
+
+
+@helper
+def _flip(bits: int) -> int:
+    """Between a float's bits and an integer that sorts as the float does, in both directions."""
+    return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
+
+
+@jit
+def _extremes(x: Floats) -> tuple[int, int, float, float]:
+    top = int(np.float64(np.inf).view(np.int64))
+    missing, finite, low, high = 0, 0, top, -top - 1
+    for i in range(len(x)):
+        usable = abs(x[i]) < np.inf
+        key = _flip(int(np.float64(x[i]).view(np.int64)))
+        missing += x[i] != x[i]
+        finite += usable
+        low = min(low, key if usable else top)
+        high = max(high, key if usable else -top - 1)
+    lowest, highest = np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
+    return missing, len(x) - finite - missing, lowest, highest
+
+
+@summing_helper
+def _sum_of_squares(x: Floats, weights: Floats) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += weights[i] * weights[i] if x[i] == x[i] else 0.0
+    return total
+
+
+@jit
+def _weigh(x: Floats, weights: Floats) -> tuple[tuple[int, int, int, float, float], float]:
+    return screen_weights(x, weights), _sum_of_squares(x, weights)

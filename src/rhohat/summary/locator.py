@@ -1,0 +1,160 @@
+"""Which interval a value falls in. Histograms and piecewise polynomials both ask.
+
+K intervals give K + 3 *slots*: 0 below the first edge, 1 to K for [e_j, e_j+1) with the last one closed,
+K + 1 above, and K + 2 for NaN. The answer always agrees with a comparison against the edges themselves.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rhohat.arrays import Floats, Ints, Slots, SlotsOut
+from rhohat.engine.jit import helper, jit
+
+# Adding this to a slot number puts the whole part in the float's upper 32 bits and the fraction in the lower.
+_FIXED_POINT = 2.0**20
+
+_MOST_KEYS = 2**18
+_NO_GUIDE = np.empty(0, np.uint32)
+
+
+class Locator(NamedTuple):
+    """The arguments of `locate`."""
+
+    bounds: Floats
+    """Slot j holds bounds[j] <= x < bounds[j + 1]."""
+    guide: Slots
+    """For unequal intervals, the first slot that each key can lie in. Empty for equal ones."""
+    constants: Floats
+
+    @classmethod
+    def of(cls, edges: Floats, queries: int) -> Locator:
+        """A locator that is worth its setup for this many queries."""
+        bounds = _bounds(edges)
+        if queries < 2048:
+            return cls(bounds, *_guide(bounds, 0.0, math.inf, 0))
+        count = len(edges) - 1
+        step = (float(edges[-1]) - float(edges[0])) / count
+        if 1e-300 < step < math.inf and count + 4 < _FIXED_POINT:
+            unevenness = np.abs((edges - edges[0]) / step - np.arange(count + 1)).max()
+            if unevenness < 0.2:
+                return cls(bounds, _NO_GUIDE, np.array([edges[0], 1 / step, unevenness + 2.0**-30]))
+        widths = np.diff(edges)
+        narrowest = widths.argmin()
+        bits = math.ceil(math.log2(min(8 * count, queries // 16, _MOST_KEYS // 4)))
+        scale = max(widths[narrowest] * 2**bits, 1e-300)
+        octaves = 1 + math.log2(1 + min((bounds[-3] - edges[0]) / scale, 1e300))
+        bits = max(0, min(bits, math.floor(math.log2(min(queries, _MOST_KEYS) / (2 * octaves)))))
+        return cls(bounds, *_guide(bounds, edges[narrowest], scale, bits))
+
+    @classmethod
+    def of_levels(cls, levels: Floats, queries: int) -> Locator:
+        """For a running total from 0, which may stand still, and queries that are spread evenly over it."""
+        bounds = _bounds(levels)
+        return cls(bounds, *_guide(bounds, 0.0, 2 * float(levels[-1]), min(queries // 8, 2**16).bit_length()))
+
+    def slots(self, x: Floats) -> Ints:
+        slots = np.empty(len(x), np.uint32)
+        _locate_all(np.ascontiguousarray(x), *self, slots)
+        return slots.astype(np.int64)
+
+
+def _bounds(edges: Floats) -> Floats:
+    bounds = np.empty(len(edges) + 3)
+    bounds[0], bounds[1:-2], bounds[-2:] = -np.inf, edges, np.nan
+    bounds[-3] = math.nextafter(edges[-1], math.inf)
+    return bounds
+
+
+def _guide(bounds: Floats, centre: float, scale: float, bits: int) -> tuple[Slots, Floats]:
+    """Keys run evenly within `scale` of `centre` and logarithmically beyond, with 2**bits to the octave.
+
+    So one table serves random, geometric and long-tailed edges. An infinite scale leaves a binary search.
+    """
+    constants = np.array([centre, scale, 52.0 - bits])
+    if scale == math.inf:
+        return np.array([0, len(bounds) - 3, len(bounds) - 2], np.uint32), constants
+    keys = np.empty(len(bounds) - 3, np.uint32)
+    _keys_of_edges(bounds, constants, keys)
+    guide = np.zeros(int(keys[-1]) + 3, np.uint32)
+    guide[1:-1] = np.bincount(keys).cumsum()
+    guide[-1] = len(bounds) - 2
+    return guide, constants
+
+
+@jit
+def _keys_of_edges(bounds: Floats, constants: Floats, keys: SlotsOut) -> None:
+    _find_keys(bounds[1:-2], bounds, constants, keys)
+
+
+@helper
+def _signed_key(offset: float, scale: float, shift: int) -> int:
+    size = (np.float64(abs(offset) + scale).view(np.int64) - np.float64(scale).view(np.int64)) >> shift
+    return int(-size if offset < 0 else size)
+
+
+@helper
+def _find_keys(x: Floats, bounds: Floats, constants: Floats, keys: SlotsOut) -> None:
+    centre, scale, shift = constants[0], constants[1], np.int64(constants[2]) & 63
+    low, high = bounds[1], bounds[len(bounds) - 3]
+    first = _signed_key(low - centre, scale, shift)
+    missing = _signed_key(high - centre, scale, shift) + 2
+    for i in range(len(x)):
+        value = x[i] if x[i] > low else low
+        value = value if value < high else high
+        keys[i] = (_signed_key(value - centre, scale, shift) if x[i] == x[i] else missing) - first
+
+
+@helper
+def _locate_unequal(x: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut) -> None:
+    _find_keys(x, bounds, constants, slots)
+    one = np.uint64(1)  # Unsigned indices spare the test for a negative one.
+    for i in range(len(x)):
+        key = np.uint64(slots[i])
+        slot = np.uint64(guide[key])
+        slot += np.uint64(x[i] >= bounds[slot + one])
+        if x[i] >= bounds[slot + one]:  # Several edges share this key.
+            last = np.uint64(guide[key + one])
+            while slot < last:
+                middle = (slot + last + one) >> one
+                reached = x[i] >= bounds[middle]
+                slot = middle if reached else slot
+                last = last if reached else middle - one
+        slots[i] = slot
+
+
+@helper
+def _locate_equal(x: Floats, bounds: Floats, constants: Floats, slots: SlotsOut) -> None:
+    """Arithmetic gives the right slot or, within `margin` of an edge, one too high."""
+    low, scale, margin = constants[0], constants[1], constants[2]
+    start, below, above = _FIXED_POINT + 1 + margin, _FIXED_POINT + 0.5, _FIXED_POINT + len(bounds) - 2.5
+    missing = above + 1
+    least_fraction = np.uint32(2**32 - 1)
+    for i in range(len(x)):
+        position = (x[i] - low) * scale + start
+        position = below if position < below else position
+        position = above if position > above else position
+        position = position if position < missing else missing
+        bits = np.float64(position).view(np.uint64)
+        slots[i] = np.uint32(bits >> np.uint64(32)) & np.uint32(2**20 - 1)
+        least_fraction = min(least_fraction, np.uint32(bits))
+    if least_fraction <= 2 * margin * 2**32:
+        for i in range(len(x)):
+            slots[i] -= np.uint32(x[i] < bounds[slots[i]])
+
+
+@helper
+def locate(x: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut) -> None:
+    """Write the slot of each x to `slots`."""
+    if len(guide):
+        _locate_unequal(x, bounds, guide, constants, slots)
+    else:
+        _locate_equal(x, bounds, constants, slots)
+
+
+@jit
+def _locate_all(x: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut) -> None:
+    locate(x, bounds, guide, constants, slots)

@@ -1,0 +1,199 @@
+"""`Points`: sorted, weighted positions. Small data, pilots and lattices all take this one form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rhohat.arrays import NONE, Flags, Floats, FloatsOut, Ints, Matrix
+from rhohat.engine.jit import jit, summing_helper
+from rhohat.samples.rows import Chunk
+
+QUARTILES = np.array([0.25, 0.5, 0.75])
+
+
+class Scales(NamedTuple):
+    """Where data lie and how widely."""
+
+    median: float
+    iqr: float
+    sigma: float
+
+    def least(self, robust: float) -> float:
+        """The smaller of sigma and a robust scale, which ties can drive to 0 and is then skipped."""
+        return min(self.sigma, robust) if robust > 0 else self.sigma
+
+    @property
+    def spread(self) -> float:
+        """s = min(sigma, IQR / 1.349)."""
+        return self.least(self.iqr / 1.349)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    values: Floats
+    weights: Floats
+    squares: Floats
+    """The sum of squared weights of the samples that a point stands for."""
+    counts: Floats
+    """How many samples a point stands for."""
+    remainders: Floats | None = None
+    """What rounding took from each value, where the true position is no float."""
+
+    @classmethod
+    def of(cls, chunk: Chunk, frequency: bool) -> Points:
+        """The distinct values of a chunk."""
+        if len(chunk.weights):
+            x, weights = chunk.only(~np.isnan(chunk.x))
+            values, sums = sum_by_key(x, np.stack([weights, weights**2, np.ones(len(x))]))
+            return cls(values, sums[0], sums[0], sums[0]) if frequency else cls(values, *sums)
+        values, counts = np.sort(chunk.x), np.empty(len(chunk.x))
+        distinct = _count_runs(values, counts)
+        counts = counts[:distinct]
+        return cls(values[:distinct], counts, counts, counts)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Points]) -> Points:
+        if len(parts) == 1:
+            return parts[0]
+        sums = np.concatenate([[part.weights, part.squares, part.counts] for part in parts], axis=1)
+        values, sums = sum_by_key(np.concatenate([part.values for part in parts]), sums)
+        return cls(values, *sums)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def only(self, rows: Flags | Ints | slice) -> Points:
+        remainders = None if self.remainders is None else self.remainders[rows]
+        return Points(self.values[rows], self.weights[rows], self.squares[rows], self.counts[rows], remainders)
+
+    def mapped(self, increasing: Callable[[Floats], Floats]) -> Points:
+        return Points(increasing(self.values), self.weights, self.squares, self.counts)
+
+    def moved_to(self, values: Floats) -> Points:
+        """The same points at other positions, sorted again."""
+        return replace(self, values=values, remainders=None).only(np.argsort(values, kind="stable"))
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def size(self) -> float:
+        """Kish's effective sample size."""
+        return self.total**2 / float(self.squares.sum())
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self.weights / self.total
+
+    @property
+    def sample_weights(self) -> Floats:
+        """The mean weight of the samples that each point stands for."""
+        return self.weights / np.maximum(self.counts, 1)
+
+    @cached_property
+    def scales(self) -> Scales:
+        lower, median, upper = self.quantiles(QUARTILES).tolist()
+        unit = max(float(self.values[-1]) - median, median - float(self.values[0])) or 1.0
+        moments = centred_moments(self.values, self.weights, median, unit)
+        return Scales(median, upper - lower, unit * sigma_of(*moments, self.total, self.size))
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """Linear between the sorted samples, as NumPy's default is. `levels` must be sorted."""
+        first, last = (self.weights[end] / max(self.counts[end], 1) for end in (0, -1))
+        return self.at_ranks(ranks_of(levels, self.total, first, last))
+
+    def at_ranks(self, ranks: Floats) -> Floats:
+        """A sample's rank is the weight below it plus half its own."""
+        found = np.empty(len(ranks))
+        _interpolate_ranks(self.values, self.weights, self.counts, ranks, found)
+        return found
+
+    def to_arrays(self, prefix: str) -> dict[str, Any]:
+        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {prefix + name: array for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any], prefix: str) -> Points:
+        return cls(**{name: arrays[prefix + name] for name in cls.__dataclass_fields__ if prefix + name in arrays})
+
+
+NO_POINTS = Points(NONE, NONE, NONE, NONE)
+
+
+def ranks_of(levels: Floats, total: float, first_weight: float, last_weight: float) -> Floats:
+    return first_weight / 2 + levels * (total - (first_weight + last_weight) / 2)
+
+
+def sigma_of(first: float, second: float, total: float, size: float) -> float:
+    """The standard deviation from Σw·d and Σw·d², with Bessel's correction for the effective size."""
+    variance = max(second / total - (first / total) ** 2, 0.0)
+    return math.sqrt(variance / (1 - 1 / size) if size > 1 else variance)
+
+
+def sum_by_key(keys: Floats, columns: Matrix) -> tuple[Floats, Matrix]:
+    """The sorted distinct keys, and for each the sum of its columns."""
+    if not len(keys):
+        return keys, columns
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+    columns = columns.take(order, axis=1)
+    if len(starts) == len(keys):
+        return keys, columns
+    return keys[starts], np.ascontiguousarray(np.add.reduceat(columns, starts, axis=1))
+
+
+@jit
+def _count_runs(values: FloatsOut, counts: FloatsOut) -> int:
+    """Move the distinct values of a sorted array to its front, and return their number."""
+    distinct = 0
+    for i in range(len(values)):
+        value = values[i]
+        if value != value:
+            break
+        if distinct and value == values[distinct - 1]:
+            counts[distinct - 1] += 1
+        else:
+            values[distinct], counts[distinct] = value, 1
+            distinct += 1
+    return distinct
+
+
+@jit
+def _interpolate_ranks(values: Floats, weights: Floats, counts: Floats, ranks: Floats, found: FloatsOut) -> None:
+    i, below = 0, 0.0
+    for k in range(len(ranks)):
+        while i < len(values) - 1 and below + weights[i] < ranks[k]:
+            below += weights[i]
+            i += 1
+        half = weights[i] / max(counts[i], 1.0) / 2
+        if ranks[k] < below + half:
+            other, past = max(i - 1, 0), below + half - ranks[k]
+        else:
+            other, past = min(i + 1, len(values) - 1), max(ranks[k] - (below + weights[i] - half), 0.0)
+        step = half + weights[other] / max(counts[other], 1.0) / 2
+        found[k] = values[i] + (values[other] - values[i]) * (past / step) if past else values[i]
+
+
+@summing_helper
+def _moments(x: Floats, weights: Floats, centre: float, unit: float) -> tuple[float, float]:
+    first, second = 0.0, 0.0
+    for i in range(len(x)):
+        offset = (x[i] - centre) / unit
+        weighted = offset * weights[i] if len(weights) else offset
+        first += weighted if x[i] == x[i] else 0.0
+        second += weighted * offset if x[i] == x[i] else 0.0
+    return first, second
+
+
+@jit
+def centred_moments(x: Floats, weights: Floats, centre: float, unit: float) -> tuple[float, float]:
+    """Σw·d and Σw·d² for d = (x - centre) / unit. A unit near the range keeps the squares finite."""
+    return _moments(x, weights, centre, unit)

@@ -1,0 +1,115 @@
+"""Summaries that keep some of the rows themselves."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from rhohat.arrays import NONE, Floats
+from rhohat.engine.passes import summarise
+from rhohat.samples.rows import Chunk, Samples
+from rhohat.summary.census import Census
+from rhohat.summary.points import NO_POINTS, Points
+
+PILOT_ROWS = 2**14
+PILOT_SEED = 0
+
+
+class Subset:
+    """The distinct values of the rows that `pick` takes from each chunk.
+
+    With a `limit`, only values whose hash is small enough stay: an even sample of the distinct values, with
+    their exact weights, that does not depend on the order of the rows.
+    """
+
+    small_chunks = True
+
+    def __init__(self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None) -> None:
+        self._pick, self._frequency, self._limit = pick, frequency, limit
+        self._parts = [NO_POINTS]
+        self._halvings = 0
+
+    def add(self, chunk: Chunk) -> None:
+        chunk = self._pick(chunk)
+        if self._halvings:
+            chunk = chunk.only(np.flatnonzero(self._survives(chunk.x)))
+        self._parts.append(Points.of(chunk, self._frequency))
+        if sum(map(len, self._parts)) > 4 * len(self._parts[0]) + 2**16:
+            self.points()
+
+    def merge(self, other: Self) -> None:
+        self._parts += other._parts
+        self._halvings = max(self._halvings, other._halvings)
+
+    def points(self) -> Points:
+        points = Points.merged(self._parts)
+        while self._limit is not None:
+            points = points.only(self._survives(points.values))
+            if len(points) <= self._limit:
+                break
+            self._halvings += 1
+        self._parts = [points]
+        return points
+
+    @property
+    def fraction(self) -> float:
+        """The share of the distinct values that `points` last returned."""
+        return 0.5**self._halvings
+
+    def _survives(self, x: Floats) -> np.typing.NDArray[np.bool_]:
+        bits = (x + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
+        mixed = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        return mixed <= np.uint64((2**64 - 1) >> self._halvings)
+
+
+def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points, float]:
+    """The distinct values, or an even sample of at most `limit`; and the share of them that this is."""
+    subset = summarise(samples, lambda: Subset(lambda chunk: chunk, samples.frequency, limit))
+    return subset.points(), subset.fraction
+
+
+def values_within(samples: Samples, ranges: list[tuple[float, float]]) -> Points:
+    """The distinct values in any of the ranges [lo, hi)."""
+
+    def pick(chunk: Chunk) -> Chunk:
+        inside = functools.reduce(np.logical_or, ((chunk.x >= lo) & (chunk.x < hi) for lo, hi in ranges))
+        return chunk.only(np.flatnonzero(inside))
+
+    return summarise(samples, lambda: Subset(pick, samples.frequency)).points()
+
+
+def pilot_sample(samples: Samples, census: Census) -> Points:
+    """About `PILOT_ROWS` rows, drawn with a fixed seed, that stand for all of them."""
+    rows = (_uniform_draws() * len(samples)).astype(np.int64)
+    drawn = samples.take(rows[np.concatenate(([True], rows[1:] != rows[:-1]))])
+    pilot = Points.of(drawn, samples.frequency)
+    if len(pilot):
+        found_weight = pilot.total * len(samples) / len(drawn.x) / census.tally.weight
+        if pilot.size > PILOT_ROWS / 4 and found_weight > 0.9:
+            return pilot
+    # Most rows are left out, or a few hold most of the weight, so that blind draws miss them.
+    step = census.tally.weight / PILOT_ROWS
+    pick = functools.partial(_draw_by_weight, step=step, frequency=samples.frequency)
+    return summarise(samples, lambda: Subset(pick, samples.frequency)).points()
+
+
+@functools.cache
+def _uniform_draws() -> Floats:
+    return np.sort(np.random.default_rng(PILOT_SEED).random(PILOT_ROWS))
+
+
+def _draw_by_weight(chunk: Chunk, step: float, frequency: bool) -> Chunk:
+    """Keep a row with probability weight / step, at most 1, and weigh it so that it stands for the others."""
+    x, weights = chunk.only(~np.isnan(chunk.x))
+    if not len(x):
+        return Chunk(NONE, NONE)
+    # Seeded by the chunk's own values, so that no two chunks repeat one pattern of draws.
+    draws = np.random.default_rng([PILOT_SEED, *x[[0, -1]].view(np.uint64)]).random(len(x)) * step
+    if not len(weights):
+        return Chunk(x[draws < 1], NONE)
+    kept = draws < weights
+    standing_for = np.maximum(weights[kept], step)
+    return Chunk(x[kept], standing_for / max(step, 1) if frequency else standing_for)

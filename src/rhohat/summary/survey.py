@@ -1,0 +1,164 @@
+"""`Survey`: the questions that estimators ask about their samples, each answered by as few passes as it needs."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.engine.passes import summarise
+from rhohat.errors import InputError
+from rhohat.samples.rows import Chunk, Samples
+from rhohat.summary.bins import bin_sums
+from rhohat.summary.census import take_census
+from rhohat.summary.lattice import Lattice
+from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of
+from rhohat.summary.subsets import distinct_values, pilot_sample, values_within
+from rhohat.summary.ties import Ties, find_ties
+
+SMALL_ROWS = 2**16
+"""Up to this many rows are simply sorted and kept."""
+
+_FEW_VALUES = 4096
+_QUANTILE_BINS = 2048
+_LARGEST_VALUE = 1e305
+
+
+class Survey:
+    def __init__(self, samples: Samples) -> None:
+        self.samples, self.census = take_census(samples)
+        self.tally = self.census.tally
+        self.low, self.high = self.census.low, self.census.high
+        if max(-self.low, self.high) > _LARGEST_VALUE:
+            raise InputError(
+                f"data reaches {max(self.low, self.high, key=abs):.3g}, and sums overflow past "
+                f"{_LARGEST_VALUE:g}. Mask that value if it stands for a missing one, or rescale the data."
+            )
+        self.complete = self.tally.kept <= SMALL_ROWS
+        """Whether the pilot holds every sample."""
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> Survey:
+        return Survey(self.samples.mapped(function))
+
+    def through(self, increasing: Callable[[Floats], Floats]) -> Survey:
+        """The survey of an increasing function of the samples, which needs no new pass."""
+        survey = copy.copy(self)
+        for answer in ("ties", "scales", "sigma"):
+            vars(survey).pop(answer, None)
+        survey.samples, survey.pilot = self.samples.mapped(increasing), self.pilot.mapped(increasing)
+        survey.low, survey.high = increasing(np.array([self.low, self.high])).tolist()
+        return survey
+
+    def complete_if_tied(self) -> None:
+        """Where many rows share few values, make the pilot all of them, as a frequency table would."""
+        counts = self.pilot.counts
+        if not self.complete and len(counts) <= _FEW_VALUES and (counts == 1).sum() < 0.05 * counts.sum():
+            points, fraction = distinct_values(self.samples, SMALL_ROWS)
+            if fraction == 1:
+                self.pilot, self.complete = points, True
+
+    def within(self, low: float, high: float) -> Survey:
+        """The survey of the samples from low to high."""
+        if low <= self.low and self.high <= high and not self.census.infinite:
+            return self
+        return self.mapped(lambda x: np.where((x >= low) & (x <= high) & np.isfinite(x), x, np.nan))
+
+    @property
+    def own_size(self) -> float:
+        """The effective sample size that the weights imply."""
+        total = self.tally.weight
+        return total if self.samples.frequency else total**2 / self.census.squares
+
+    @property
+    def size(self) -> float:
+        """The sample size n for rules and errors."""
+        return self.samples.n_eff or self.own_size
+
+    @cached_property
+    def pilot(self) -> Points:
+        return self._all_rows() if self.complete else pilot_sample(self.samples, self.census)
+
+    @cached_property
+    def ties(self) -> Ties:
+        return find_ties(self.pilot)
+
+    def rows(self) -> Points:
+        """Every distinct value."""
+        return self.pilot if self.complete else self._all_rows()
+
+    def _all_rows(self) -> Points:
+        if len(self.samples) <= SMALL_ROWS:
+            return Points.of(self.samples.take(slice(None)), self.samples.frequency)
+        return distinct_values(self.samples)[0]
+
+    def lattice(self, width: float) -> Lattice:
+        values, weighted = self.pilot.values, self.samples.weights is not None
+        margin = float(values[-1] - values[0])
+        low, high = max(self.low, values[0] - margin), min(self.high, values[-1] + margin)
+        centre = self.pilot.scales.median
+        return summarise(self.samples, lambda: Lattice(width, low, centre, high, weighted))
+
+    @cached_property
+    def scales(self) -> Scales:
+        """Exact, whatever the number of samples."""
+        if self.complete:
+            return self.pilot.scales
+        lower, median, upper = self.quantiles(QUARTILES).tolist()
+        return Scales(median, upper - lower, self.sigma)
+
+    @cached_property
+    def sigma(self) -> float:
+        if self.complete:
+            return self.pilot.scales.sigma
+        centre, unit = self.pilot.scales.median, (self.high - self.low) or 1.0
+        first, second = summarise(self.samples, lambda: _Moments(centre, unit)).sums
+        return unit * sigma_of(first, second, self.tally.weight, self.own_size)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """Exact quantiles without a sort: one pass finds the narrow bins that hold them, and one reads those."""
+        if self.complete:
+            return self.pilot.quantiles(levels)
+        low, high = self.pilot.quantiles(np.clip([levels[0] - 0.05, levels[-1] + 0.05], 0, 1))
+        edges = np.unique(np.append(np.linspace(low, high, _QUANTILE_BINS + 1), np.nextafter(high, np.inf)))
+        edges = np.delete(edges, -2) if len(edges) > 2 else edges
+        below = np.concatenate(([0], np.cumsum(bin_sums(self.samples, edges).totals()[0])))
+        bounds = np.concatenate(([-np.inf], edges[:-1], [np.nextafter(edges[-1], np.inf), np.inf]))
+        total = float(below[-1])
+        slack = 2 * (1 if self.samples.frequency else self.tally.heaviest) + 1e-9 * total
+        firsts = np.maximum(np.searchsorted(below, levels * total - slack) - 1, 0)
+        ends = np.minimum(np.searchsorted(below, levels * total + slack, side="right"), len(below) - 1)
+        ranges = list(zip(bounds[firsts], bounds[ends], strict=True))
+        ends_differ = self.samples.weights is not None
+        extremes = [(end, math.nextafter(end, math.inf)) for end in (self.low, self.high)] if ends_differ else []
+        points = values_within(self.samples, ranges + extremes)
+        ranks = ranks_of(levels, total, *(points.sample_weights[[0, -1]] if ends_differ else (1.0, 1.0)))
+        return np.array(
+            [
+                points.only(slice(*np.searchsorted(points.values, span))).at_ranks(np.array([rank - under]))[0]
+                for span, rank, under in zip(ranges, ranks, below[firsts], strict=True)
+            ]
+        )
+
+    def median_deviation(self) -> float:
+        """The median absolute deviation from the median."""
+        median = self.scales.median
+        return float(self.mapped(lambda x: np.abs(x - median)).quantiles(np.array([0.5]))[0])
+
+
+class _Moments:
+    small_chunks = False
+
+    def __init__(self, centre: float, unit: float) -> None:
+        self._about = centre, unit
+        self.sums = np.zeros(2)
+
+    def add(self, chunk: Chunk) -> None:
+        self.sums += centred_moments(*chunk, *self._about)
+
+    def merge(self, other: Self) -> None:
+        self.sums += other.sums
