@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import warnings
 import zlib
 
@@ -17,6 +18,8 @@ ISE_GRID = np.linspace(-5, 5, 2501)
 
 
 def on_grid(points, values):
+    """Rescaled to mass 1, which a peer's grid can miss by far on heavy tails."""
+    values = values / np.trapezoid(values, points)
     return lambda at: np.interp(at, points, values, left=0, right=0)
 
 
@@ -38,8 +41,9 @@ def arviz(x):
 def getdist(x):
     import getdist
 
+    logging.disable(logging.WARNING)
     density = getdist.MCSamples(samples=x, names=["x"]).get1DDensity("x")
-    return on_grid(density.x, density.P / np.trapezoid(density.P, density.x))
+    return on_grid(density.x, density.P)
 
 
 PEERS = {"SciPy": stats.gaussian_kde, "KDEpy": kdepy, "ArviZ": arviz, "getdist": getdist}
@@ -113,8 +117,11 @@ def marron_wand_table():
     found = errors(MARRON_WAND, squared_error, lambda error: {"best": best_fixed(error), "rhohat": ours, **PEERS})
     best = found.pop("best")
     rows = [
-        [name, *(f"{geometric_mean(column):.2f}" for column in (own / best).T)]
-        + [f"**{geometric_mean(own / best):.2f}**", f"{(own / best).max():.2f}"]
+        [
+            name,
+            *(f"{geometric_mean(cells):.2f}" for cells in [*(own / best).T, own / best]),
+            f"{(own / best).max():.2f}",
+        ]
         for name, own in found.items()
     ]
     return markdown(["Default of", *(f"N = {size:,}" for size in REPEATS), "All", "Worst cell"], rows)
@@ -138,8 +145,18 @@ def l1_table(laws):
     )
 
 
+def debiased_table():
+    laws = {name: OTHER[name] for name in ("normal(170, 10)", "logistic", "Gumbel", "gamma(9)")}
+    found = errors(laws, l1_error, lambda _: {"own": lambda x: rh.kde_build(x, debias=True).pdf, "peer": getdist})
+    rows = [
+        [name, *(f"{ratio:.2f}" for ratio in row)] for name, row in zip(laws, found["own"] / found["peer"], strict=True)
+    ]
+    return markdown(["L1 with `debias=True`, over getdist's", *(f"N = {size:,}" for size in REPEATS)], rows)
+
+
 SECTIONS = {
     "marron-wand": marron_wand_table,
     "hard-laws": lambda: l1_table(HARD),
     "other-laws": lambda: l1_table(OTHER),
+    "debiased": debiased_table,
 }

@@ -54,7 +54,8 @@ def in_r(expression):
             shape = f"dim(x) <- c{x.shape};" if x.ndim > 1 else ""
             script = (
                 f"x <- readBin('{file.name}', 'double', {x.size}); {shape} once <- function() {{ t <- Sys.time(); "
-                f"suppressWarnings({expression}); as.numeric(Sys.time() - t, units='secs') }}; cat(min(replicate(5, once())))"
+                f"suppressWarnings({expression}); as.numeric(Sys.time() - t, units='secs') }}; "
+                "cat(min(replicate(5, once())))"
             )
             return SelfTimed(subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout)
 

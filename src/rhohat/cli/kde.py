@@ -16,6 +16,7 @@ _PASSED_ON = (
     "rule",
     "boundary",
     "transform",
+    "debias",
     "adaptive",
     "alpha",
     "tau",
@@ -42,6 +43,10 @@ def kde(
     support: Annotated[str | None, option("Estimate", "Bounds, as in '0,1' or '0,'.", metavar="LO,HI")] = None,
     boundary: Annotated[Boundary | None, option("Estimate", "What to do at a bound.")] = None,
     transform: Annotated[TransformName | None, option("Estimate", "The coordinate to smooth in.")] = None,
+    soft_bounds: Annotated[
+        str | None, option("Estimate", "Where the data stop, though new data might not.", metavar="LO,HI")
+    ] = None,
+    debias: Annotated[bool | None, option("Estimate", "Remove the leading bias.", "--debias/--no-debias")] = None,
     adaptive: Annotated[Adaptive | None, option("Estimate", "Widen the kernels where data are sparse.")] = None,
     alpha: Annotated[float | None, option("Estimate", "How strongly to adapt, from 0 to 0.5.")] = None,
     pilot: Annotated[str | None, option("Estimate", "The adaptive pilot's rule or bandwidth.")] = None,
@@ -91,6 +96,7 @@ def kde(
 
     options: dict[str, Any] = {name: given[name] for name in _PASSED_ON} | {
         "support": as_interval(support, "--support"),
+        "soft_bounds": as_interval(soft_bounds, "--soft-bounds"),
         "pilot": _number_or_name(pilot),
         "noise": noise and _noise(noise),
         "regularization": regularization and _regularization(regularization),

@@ -45,7 +45,9 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         return
     bandwidth, support, transform = manifest["bandwidth"], manifest["support"], manifest["transform"]
     space = f" in {bandwidth['space']}" if transform["name"] != "identity" else " s" if manifest["time"] else ""
-    adaptive = f", {manifest['pilot']['method']}" if manifest["pilot"]["method"] else ""
+    adaptive = (
+        f", {manifest['pilot']['method']}" if manifest["pilot"]["method"] else ", debiased" * bool(manifest["debias"])
+    )
     yield (
         "kde",
         f"{manifest['K']} kernel, h = {bandwidth['h']:.4g}{space}, rule {manifest['selection']}{adaptive}",

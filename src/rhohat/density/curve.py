@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rhohat.arrays import Array, Floats
-from rhohat.density.fitting import NODES, interpolate
+from rhohat.density.fitting import fit
 from rhohat.density.piecewise import Piecewise
 from rhohat.density.ruler import NO_RULER, Ruler
 from rhohat.density.transforms import IDENTITY, Transform
@@ -92,7 +92,7 @@ class Curve:
     def _times_slope(self, pieces: Piecewise) -> Piecewise:
         if not self.transform:
             return pieces
-        return interpolate(pieces.breaks, pieces.values(NODES) * self.slope(pieces.positions(NODES)))
+        return fit(lambda t: pieces(t) * self.slope(t), pieces.breaks, relative=1e-9)[0]
 
     def restricted(self, domain: tuple[float, float]) -> tuple[Curve, float]:
         """The density given that x lies in `domain`, and the mass that lay there."""

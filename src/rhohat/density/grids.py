@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,21 +12,24 @@ from rhohat.density.curve import Curve
 
 DEFAULT_POINTS = 1024
 
+Density = Callable[[Floats], Floats]
+"""The published values, which on a jump may differ from the curve's own."""
+
 _MOST_DEFAULT_POINTS = 2**20
 _TAIL_MASS = 1e-6
 _MASS_ERROR = 5e-4
 
 
-def grid(curve: Curve, size: int | None, span: tuple[float, float] | None = None) -> Floats:
+def grid(curve: Curve, pdf: Density, size: int | None, span: tuple[float, float] | None = None) -> Floats:
     """Evenly spaced points if the trapezoid rule then finds the mass, and otherwise points where it needs them.
 
     With no `size`, there are as many as that takes.
     """
     low, high = span or _extent(curve)
     even = np.linspace(low, high, size or DEFAULT_POINTS)
-    if len(even) < 16 or _is_resolved(curve, even) or _errors(curve, even).sum() < _MASS_ERROR:
+    if len(even) < 16 or _is_resolved(curve, even) or _errors(curve, pdf, even).sum() < _MASS_ERROR:
         return even
-    return _adapted(curve, size, low, high)
+    return _adapted(curve, pdf, size, low, high)
 
 
 def view(curve: Curve, *, transformed: bool = False) -> tuple[float, float]:
@@ -59,12 +63,12 @@ def _is_resolved(curve: Curve, x: Floats) -> bool:
     return smooth and len(pieces) > 2 and x[1] - x[0] <= pieces.widths[1:-1].min() / 2
 
 
-def _errors(curve: Curve, x: Floats) -> Floats:
-    heights = curve.pdf(x)
+def _errors(curve: Curve, pdf: Density, x: Floats) -> Floats:
+    heights = pdf(x)
     return np.abs((heights[1:] + heights[:-1]) / 2 * np.diff(x) - np.diff(curve.cdf(x)))
 
 
-def _adapted(curve: Curve, size: int | None, low: float, high: float) -> Floats:
+def _adapted(curve: Curve, pdf: Density, size: int | None, low: float, high: float) -> Floats:
     """Halve the worst intervals, counting in pieces, so that an empty gap of any length costs no points."""
     breaks = curve.pieces.breaks
     numbers = np.arange(len(breaks), dtype=float)
@@ -77,11 +81,14 @@ def _adapted(curve: Curve, size: int | None, low: float, high: float) -> Floats:
     most = size or _MOST_DEFAULT_POINTS
     least = size or DEFAULT_POINTS
     first, last = np.interp(curve.to_ruler(np.array([low, high])), breaks, numbers)
+    evenly = place(np.linspace(first, last, least))
+    if _errors(curve, pdf, evenly).sum() < _MASS_ERROR:
+        return evenly
     marks = np.linspace(first, last, least // 4)
     while len(marks) < most:
         x = place(marks)
         # Floats have no room left in an interval that is a few of their steps long.
-        errors = np.where(np.diff(x) > 4 * np.abs(np.spacing(x[1:])), _errors(curve, x), 0.0)
+        errors = np.where(np.diff(x) > 4 * np.abs(np.spacing(x[1:])), _errors(curve, pdf, x), 0.0)
         if len(marks) >= least and errors.sum() < _MASS_ERROR:
             break
         count = min(len(marks) // 8 + 1, (most if len(marks) >= least else least) - len(marks))

@@ -12,7 +12,7 @@ from rhohat.density.curve import Curve
 from rhohat.density.piecewise import Piecewise
 from rhohat.samples.axis import Axis
 
-_SCAN = np.linspace(-1, 1, 5)
+_SCANNED_POINTS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,11 @@ class Region:
 
 def crossings(pieces: Piecewise, level: float = 0.0) -> Floats:
     """Where the function passes through `level` inside a piece."""
-    above = pieces.values(_SCAN) > level
+    # Few pieces are long ones, which may cross several times.
+    scan = np.linspace(-1, 1, min(max(_SCANNED_POINTS // len(pieces), 5), 129))
+    above = pieces.values(scan) > level
     rows, steps = np.nonzero(above[:, 1:] != above[:, :-1])
-    return pieces.solve(np.ascontiguousarray(rows), np.full(len(rows), level), _SCAN[steps], _SCAN[steps + 1])
+    return pieces.solve(np.ascontiguousarray(rows), np.full(len(rows), level), scan[steps], scan[steps + 1])
 
 
 def monotone_pieces(pieces: Piecewise) -> tuple[Piecewise, Matrix]:

@@ -133,7 +133,7 @@ class PdfRef:
         """
         if n is not None:
             check_size(check_count(n, "n", 2), "grid points")
-        points = grids.grid(self._curve, n)
+        points = grids.grid(self._curve, self._unit_pdf, n)
         return self._axis.from_numbers(points), self._pdf(points)
 
     def marginal(self, axes: int | Sequence[int]) -> Self:
@@ -234,6 +234,9 @@ class PdfRef:
     def _pdf(self, x: Floats) -> Floats:
         return self._curve.pdf(x)
 
+    def _unit_pdf(self, x: Floats) -> Floats:
+        return self._pdf(x) / self._scale
+
     def _raw_pdf(self, x: Floats) -> Floats:
         return self._pdf(x) * self._facts["qc"]["Z"]
 
@@ -272,7 +275,7 @@ class PdfRef:
         return replace(self, _curve=curve, _facts=facts)
 
     def _table(self) -> dict[str, Variable]:
-        x = grids.grid(self._curve, None)
+        x = grids.grid(self._curve, self._unit_pdf, None)
         return {
             "x": self._position_variable(x),
             "pdf": Variable.described(self._pdf(x), "probability density", self._axis.density_unit),

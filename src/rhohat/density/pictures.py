@@ -84,7 +84,7 @@ class Picture:
         if self._is_steps and len(self.curve.pieces) <= 10**5:
             pieces = self.curve.pieces.between(*self.span)
             return np.repeat(pieces.breaks, 2), np.pad(np.repeat(pieces.coefficients[:, 0], 2), 1) * self.scale
-        x = np.union1d(grid(self.curve, 1024, self.span), self.columns(512)[0])
+        x = np.union1d(grid(self.curve, self.curve.pdf, 1024, self.span), self.columns(512)[0])
         if self.curve.transform.name in ("log", "probit"):  # Such a curve drops to 0 only at the very bound.
             x = x[(x > self.curve.support[0]) & (x < self.curve.support[1])]
         return x, self._heights(x, self.curve.pdf(x) * self.scale)

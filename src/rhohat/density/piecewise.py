@@ -30,11 +30,11 @@ class Piecewise:
     def __call__(self, t: Floats, least: float = -np.inf) -> Floats:
         """The values at a flat array of positions, raised to `least`."""
         t, values = np.ascontiguousarray(t), np.empty(len(t))
-        locator = self._locator(len(t))
+        locator, (below, above) = self._locator(len(t)), self.outside
 
         def work(start: int, stop: int) -> None:
-            arrays = self.breaks, self.coefficients, np.empty(BLOCK, np.uint32), values[start:stop]
-            _evaluate(t[start:stop], *locator, *arrays, *self.outside, least)
+            slots, out = np.empty(BLOCK, np.uint32), values[start:stop]
+            _evaluate(t[start:stop], *locator, self.breaks, self.coefficients, slots, out, below, above, least)
 
         in_shares(work, len(t), _POINTS_PER_THREAD)
         return values

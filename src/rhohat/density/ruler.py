@@ -46,6 +46,12 @@ class Ruler:
         offsets = (y - self.firsts[cluster]) + (0.0 if remainders is None else remainders)
         return self.starts[cluster] + np.clip(offsets, -self.margin, (self.lasts - self.firsts)[cluster] + self.margin)
 
+    def interval(self, bounds: tuple[float, float]) -> tuple[float, float]:
+        if not self:
+            return bounds
+        low, high = np.where(np.isinf(bounds), bounds, self.forward(np.array(bounds))).tolist()
+        return low, high
+
     def inverse(self, t: Floats) -> Floats:
         if not self:
             return t

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +13,14 @@ from rhohat.density.curve import REAL_LINE
 from rhohat.engine.jit import jit
 from rhohat.errors import InputError
 from rhohat.summary.bins import bin_sums
+from rhohat.summary.points import Points
 from rhohat.summary.survey import Survey
 
 _BOUND_LEAK = 3
 """A smooth tail that should hold this many samples is empty with a chance of only about e^-3."""
 
-_EDGE_LEAK = 5
+_EDGE_LEAK = 3.5
+_FEWEST_FOR_AN_EDGE = 50
 _LEAK_REACH = 6
 
 
@@ -26,7 +29,6 @@ class Support:
     bounds: tuple[float, float] = REAL_LINE
     source: str | None = None
     """"declared", "detected", or None if nothing bounds the data."""
-    notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> str:
@@ -62,12 +64,32 @@ def detect_support(survey: Survey) -> Support:
                 low = 0.0
         elif survey.high <= 0 and _leak(survey, 0.0, width) >= _BOUND_LEAK:
             high = 0.0
-    notes = tuple(
-        f"The data seem to stop abruptly at {end:.6g}. If that is a bound, declare it with support."
-        for bound, end in ((low, survey.low), (high, survey.high))
-        if math.isinf(bound) and _has_hard_edge(survey, end)
+    return Support((low, high), None if (low, high) == REAL_LINE else "detected")
+
+
+def abrupt_ends(
+    points: Points, size: float, bounds: tuple[float, float], bandwidth: Callable[[], float]
+) -> tuple[bool, bool]:
+    """At which open ends the data stop at full density, where a tail would thin out. Ties must be treated.
+
+    The outermost samples must lie evenly, and a kernel of the data's `bandwidth` must push several past the end.
+    """
+    size = min(size, points.size)
+    if size < _FEWEST_FOR_AN_EDGE:
+        return False, False
+    # Scaled to 0..1, their depths average 1/2 at an edge, and about 0.7 in a normal tail.
+    outermost = min(1 / 3, 100 / size)
+    most = min(0.54 + 0.04 * math.log10(size / 100), 0.58)
+    least_leak = _EDGE_LEAK * min(size / 100, 30) ** 0.3
+    values, shares = points.values, points.shares
+    low, high = (
+        math.isinf(bound)
+        and _mean_depth(values, shares, outermost, upper) < most
+        and _mean_depth(values, shares, outermost / 3, upper) < most + 0.07
+        and size * _tail_weight(values, shares, values[-1 if upper else 0], bandwidth()) >= least_leak
+        for bound, upper in zip(bounds, (False, True), strict=True)
     )
-    return Support((low, high), None if (low, high) == REAL_LINE else "detected", notes)
+    return low, high
 
 
 def _leak(survey: Survey, bound: float, width: float) -> float:
@@ -84,11 +106,18 @@ def _leak(survey: Survey, bound: float, width: float) -> float:
     return scale * _tail_weight((edges[1:] + edges[:-1]) / 2, weights, bound, width)
 
 
-def _has_hard_edge(survey: Survey, end: float) -> bool:
-    pilot = survey.pilot
-    size = min(pilot.size, survey.size)
-    width = 0.9 * pilot.scales.spread * size**-0.2
-    return width > 0 and size * _tail_weight(pilot.values, pilot.shares, end, width) >= _EDGE_LEAK
+@jit
+def _mean_depth(values: Floats, shares: Floats, outermost: float, upper: bool) -> float:
+    """The mean distance of the outermost share of the points from the end, over the largest such distance."""
+    end = len(values) - 1 if upper else 0
+    held, total, depth = 0.0, 0.0, 0.0
+    for step in range(len(values)):
+        i = end - step if upper else step
+        depth = abs(values[i] - values[end])
+        if held + shares[i] / 2 > outermost:
+            break
+        held, total = held + shares[i], total + shares[i] * depth
+    return total / held / depth if held and depth else 1.0
 
 
 @jit

@@ -10,7 +10,9 @@ import contextlib
 import functools
 import inspect
 import threading
+import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -72,7 +74,15 @@ def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
         yield
 
 
+@functools.cache
+def _fingerprint() -> str:
+    """Of all the files that use engine.jit. Numba itself misses an edit to a helper in another file."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    return f"{zlib.crc32(b''.join(source for source in sources if b'engine.jit' in source)):08x}"
+
+
 def _compile(function: Callable[..., Any]) -> Any:
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"  # Numba names its cache files after this.
     dispatcher = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
         dispatcher.enable_caching()

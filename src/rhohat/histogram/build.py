@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any, Unpack
 
@@ -15,6 +16,7 @@ from rhohat.histogram.edges import choose_edges
 from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import checked_bin_sums
+from rhohat.summary.subsets import values_within
 from rhohat.summary.survey import Survey
 
 
@@ -71,5 +73,9 @@ def hist_density(
 def _with_outer_bins(samples: Samples, edges: Floats) -> Floats:
     survey = Survey(samples)
     before = [survey.low] if survey.low < edges[0] else []
-    after = [survey.high] if survey.high > edges[-1] else []
-    return np.concatenate([before, edges, after])
+    if survey.high <= edges[-1]:
+        return np.concatenate([before, edges])
+    # The last bin was closed. If a sample lies on its edge, the edge moves up by one float so as to keep it.
+    beyond = math.nextafter(edges[-1], math.inf)
+    last = beyond if beyond < survey.high and len(values_within(survey.samples, [(edges[-1], beyond)])) else edges[-1]
+    return np.concatenate([before, edges[:-1], [last, survey.high]])

@@ -155,6 +155,7 @@ def _by_rule(samples: Samples, rule: str, range: tuple[Any, Any] | None) -> Binn
     low, high = _closed(limits, survey)
     if survey.low == survey.high:
         return Binning(np.array([low, high]), rule, notes=["The data are constant, so there is one bin."])
+    survey.complete_if_tied()
     width = _rule_width(survey, rule, high - low)
     step, notes = survey.ties.step, []
     if step:
@@ -205,7 +206,8 @@ def _aligned(survey: Survey, low: float, high: float, width: float) -> Floats:
 
 def _with_wider_tails(survey: Survey, low: float, high: float, width: float) -> Floats:
     room = width * (MOST_RULE_BINS - 2 * _MOST_TAIL_BINS - 4)
-    start = max(survey.low, min(survey.scales.median - room / 2, survey.high - room))
+    median = float(survey.quantiles(np.array([0.5]))[0])
+    start = max(survey.low, min(median - room / 2, survey.high - room))
     try:
         bulk = survey.within(start, start + room)
         edges = _aligned(survey, bulk.low, bulk.high, width)

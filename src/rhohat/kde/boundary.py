@@ -95,8 +95,10 @@ def influence(recipe: Recipe, y: Floats, sources: Floats, widths: Floats | Matri
     """What a sample at each source (a row each) adds to the estimate at each y, to first order.
 
     A `degree` above 0 gives the equivalent kernel of a local polynomial fit, which needs no images.
-    `sources` may also hold a column for each y.
+    Unless the estimate is debiased, `sources` may also hold a column for each y.
     """
+    if recipe.plain_h:
+        return _twiced_influence(replace(recipe, plain_h=None), y, sources)
     sources = sources[:, None] if sources.ndim == 1 else sources
     degree = max(degree, recipe.boundary == "linear")
     polynomial = _local_polynomial(recipe.kernel, *_limits(recipe, y), degree) if degree else np.ones((1, 1))
@@ -108,17 +110,43 @@ def influence(recipe: Recipe, y: Floats, sources: Floats, widths: Floats | Matri
     return total
 
 
+def _twiced_influence(recipe: Recipe, y: Floats, sources: Floats) -> Matrix:
+    """2k - k∘k: to first order, the debiasing pass smooths the first pass's residuals and adds them."""
+    low, high = max(recipe.bounds[0], y.min() - 6 * recipe.h), min(recipe.bounds[1], y.max() + 6 * recipe.h)
+    low, high = recipe.bounds if recipe.boundary == "periodic" else (low, high)
+    steps = np.unique(np.unique(np.floor((y - low) / recipe.h))[:, None] + np.arange(-6, 7))
+    if recipe.boundary == "periodic":
+        steps = np.arange(math.ceil((high - low) / recipe.h)).astype(np.float64)
+    starts = low + recipe.h * steps[(steps >= 0) & (low + recipe.h * steps < high)]
+    nodes, weights = np.polynomial.legendre.leggauss(3)
+    halves = (np.minimum(starts + recipe.h, high) - starts)[:, None] / 2
+    between, weights = (starts[:, None] + halves * (nodes + 1)).ravel(), (halves * weights).ravel()
+    second = influence(recipe, y, between, recipe.h) * weights[:, None]
+    return 2 * influence(recipe, y, sources, recipe.h) - influence(recipe, between, sources, recipe.h) @ second
+
+
 def local_roughness(recipe: Recipe, y: Floats, widths: Floats | float) -> Floats:
     """What takes the place of R(K) in the variance R(K) f / (n h). It grows towards a bound."""
-    if recipe.boundary in ("none", "periodic"):
+    bounded = recipe.boundary not in ("none", "periodic")
+    if not (bounded or recipe.plain_h):
         return np.full(len(y), recipe.kernel.roughness)
     length = (recipe.bounds[1] - recipe.bounds[0]) / recipe.h
-    unit = replace(recipe, h=1.0, bounds=(0.0, length))
-    distances = np.linspace(0, min(zone_width(unit), length / 2), 257)
-    nodes, weights = recipe.kernel.quadrature(*_limits(unit, distances))
-    kernels = influence(unit, distances, distances - nodes.T, 1.0).T
-    roughness = (weights * kernels**2).sum(axis=1) / (weights * kernels).sum(axis=1)
-    return np.interp(distance_to_bound(recipe, y) / widths, distances, roughness)
+    unit = replace(recipe, h=1.0, bounds=(0.0, length), boundary=recipe.boundary if bounded else "renorm")
+    distances = np.linspace(0, min(zone_width(unit), length / 2 if bounded else math.inf), 129)
+    if recipe.kernel.is_gaussian:
+        unit = unit if bounded else replace(unit, bounds=(0.0, math.inf))
+        cuts = np.linspace(0, min(unit.bounds[1], 2 * zone_width(unit)), 33)
+        nodes, weights = np.polynomial.legendre.leggauss(4)
+        sources: Floats = (cuts[:-1, None] + cuts[1] * (nodes + 1) / 2).ravel()
+        weights = np.tile(weights * cuts[1] / 2, 32)[:, None]
+    else:  # Nodes that move with y, so that none straddles the kernel's end.
+        nodes, weights = (array.T for array in recipe.kernel.quadrature(*_limits(unit, distances)))
+        sources = distances - nodes
+    kernels = influence(unit, distances, sources, 1.0)
+    roughness = (weights * kernels**2).sum(axis=0) / (weights * kernels).sum(axis=0)
+    return np.interp(
+        distance_to_bound(recipe, y) / widths if bounded else np.full(len(y), np.inf), distances, roughness
+    )
 
 
 def zone_width(recipe: Recipe) -> float:

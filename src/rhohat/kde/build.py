@@ -10,26 +10,20 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelName, TransformName
-from rhohat.density.curve import Curve
 from rhohat.density.manifest import DEFAULT_EPS_NORM
-from rhohat.density.support import Support, declared_support, detect_support
-from rhohat.density.transforms import IDENTITY, Transform
 from rhohat.errors import InputError
-from rhohat.kde import accuracy
 from rhohat.kde.bandwidth import Selection, no_spread_error, select_bandwidth
+from rhohat.kde.debiasing import usual_widening, widened_bandwidth
 from rhohat.kde.decay import with_decay
-from rhohat.kde.deconvolution import Deconvolution, Filter, Regularization, choose_bandwidth
+from rhohat.kde.deconvolving import deconvolve
 from rhohat.kde.density import Kde
 from rhohat.kde.diagnostics import Evidence
-from rhohat.kde.kernels import GAUSSIAN
-from rhohat.kde.noise import as_noise
+from rhohat.kde.frame import Frame, choose_frame
 from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.reduction import Reduction
 from rhohat.kde.report import Outcome, describe
-from rhohat.kde.selection_data import Treatment
-from rhohat.kde.smoothers import Smoothed, Smoother, smoother_for
-from rhohat.kde.transform_choice import Choice, choose_transform, transform_named
+from rhohat.kde.smoothing import normalised, within_tolerance
 from rhohat.samples.intake import DataOptions, samples_and_times
 from rhohat.summary.survey import Survey
 
@@ -46,6 +40,8 @@ def kde_build(
     support: tuple[Any, Any] | None = None,
     boundary: Boundary | None = None,
     transform: TransformName | None = None,
+    soft_bounds: tuple[Any, Any] | None = None,
+    debias: bool | None = None,
     structure: Literal["scalar", "diag", "full"] = "full",
     adaptive: Adaptive | Literal[False] | None = False,
     alpha: float | None = None,
@@ -74,6 +70,12 @@ def kde_build(
         "cv" and "lcv" (least-squares and likelihood cross-validation), "scott", "silverman" or "robust".
     support, boundary, transform
         `(lo, hi)` with None for an open end; what to do at a bound; and the coordinate to smooth in.
+    soft_bounds
+        Where the data stop abruptly, though new data might not. These are treated as bounds, but with a short
+        tail beyond them that holds one sample's mass. The default estimator finds them itself.
+    debias
+        Remove the leading bias by a second, multiplicative pass, which allows a larger h. The default estimator
+        does so if it uses a bound or a transform and the data are smooth enough.
     structure
         The form of the bandwidth matrix. In one dimension all three are the same.
     adaptive, alpha, pilot
@@ -106,6 +108,8 @@ def kde_build(
         support=support,
         boundary=boundary,
         transform=transform,
+        soft_bounds=soft_bounds,
+        debias=debias,
         structure=structure,
         adaptive=adaptive,
         alpha=alpha,
@@ -125,7 +129,7 @@ def kde_build(
     if survey.low == survey.high and (options.h is None or isinstance(options.pilot, str)):
         raise no_spread_error()
     survey.complete_if_tied()
-    outcome = _smooth(survey, options) if options.noise is None else _deconvolve(survey, options)
+    outcome = _smooth(survey, options) if options.noise is None else deconvolve(survey, options)
     facts, rebuild = describe(survey, options, outcome, decay, 1e3 * (time.perf_counter() - started))
     return Kde(
         outcome.curve,
@@ -140,171 +144,73 @@ def kde_build(
 
 
 def _smooth(survey: Survey, options: Options) -> Outcome:
-    support = _support(survey, options)
-    treatment = Treatment(survey.ties, support.bounds, IDENTITY, options.boundary == "periodic", survey.samples.n_eff)
-    choice = (
-        choose_transform(survey, treatment)
-        if options.is_default_estimator
-        else _stated_transform(survey, options, support)
-    )
-    transform = _transform(choice.name, survey, support)
-    treatment = replace(treatment, transform=transform)
+    frame = choose_frame(survey, options)
+    transform, treatment = frame.treatment.transform, frame.treatment
     reduction = Reduction(survey.through(transform.forward) if transform else survey)
 
     def bandwidth(given: str | float) -> Selection:
         if not isinstance(given, str):
             return Selection(given)
-        chosen = select_bandwidth(given, survey, reduction, treatment, choice.on_pilot)
+        chosen = select_bandwidth(given, survey, reduction, treatment, frame.on_pilot)
         return replace(chosen, h=chosen.h * options.kernel.factor)
 
     selection = bandwidth(options.h or options.rule or "auto")
-    recipe = _recipe(options, selection.h, transform.interval(support.bounds))
+    recipe = _debiased(_recipe(options, selection, frame, survey.size), options, selection, frame, survey.size)
     if options.adaptive:
         pilot_h = selection.h if options.pilot is None else bandwidth(options.pilot).h
-        recipe = replace(
-            recipe,
-            adaptive=options.adaptive,
-            alpha=0.5 if options.alpha is None else options.alpha,
-            pilot_h=pilot_h,
-        )
-    smoother, smoothed = _within_tolerance(recipe, reduction)
-    bounds = support.bounds
-    if smoother.domain != recipe.bounds:
-        bounds = _narrowed(bounds, smoother.domain, recipe.bounds, transform)
-    curve, mass = _normalised(smoothed, bounds, transform)
+        alpha = 0.5 if options.alpha is None else options.alpha
+        recipe = replace(recipe, adaptive=options.adaptive, alpha=alpha, pilot_h=pilot_h)
+    smoother, smoothed = within_tolerance(recipe, reduction)
+    bounds = frame.support.bounds
+    if smoother.domain != recipe.bounds:  # A balloon estimate ends a little beyond the data.
+        ends = transform.inverse(np.array(smoother.domain))
+        low, high = np.where(np.equal(smoother.domain, recipe.bounds), bounds, ends).tolist()
+        bounds = low, high
+    curve, mass = normalised(smoothed, bounds, transform)
     evidence = Evidence.of(survey, reduction, treatment, selection.data, None if options.h else options.rule or "auto")
-    notes = [*support.notes, *selection.notes]
+    notes = [*frame.notes, *selection.notes]
     return Outcome(
         curve,
         mass,
         smoothed.error,
         recipe,
-        support,
+        frame.support,
         reduction.width,
         notes,
         smoother,
         evidence,
-        choice.scores,
+        frame.scores,
+        frame.soft_bounds,
     )
 
 
-def _support(survey: Survey, options: Options) -> Support:
-    if options.support is not None:
-        return declared_support(survey, options.support)
-    if options.transform in ("log", "shifted-log", "probit"):  # These imply their usual bounds.
-        top = math.inf if options.transform != "probit" else 1.0 if survey.high <= 1 else 100.0
-        return declared_support(survey, (0.0, top) if survey.high > 0 else (-math.inf, 0.0))
-    support = detect_support(survey) if options.h is None else Support()
-    if options.boundary is not None and support.source is None:
-        found = "h is given, so no bound is looked for" if options.h else "no bound was found in the data"
-        raise InputError(f"boundary={options.boundary!r} needs a bound, and {found}. Give support=(lo, hi).")
-    return support
-
-
-def _stated_transform(survey: Survey, options: Options, support: Support) -> Choice:
-    name = options.transform or "identity"
-    if options.transform is None and options.boundary == "transform":
-        on_bound = survey.low == support.bounds[0] or survey.high == support.bounds[1]
-        name = "probit" if support.shape == "[a,b]" else "shifted-log" if on_bound else "log"
-    return Choice(name, {}, None)
-
-
-def _transform(name: str, survey: Survey, support: Support) -> Transform:
-    transform = transform_named(name, support.bounds, survey.scales if name in ("asinh", "shifted-log") else None)
-    if not all(map(math.isfinite, transform.interval((survey.low, survey.high)))):
-        raise InputError(
-            f"A sample lies on a bound of the support, which the {name} transform sends to infinity. "
-            "Use boundary='linear', transform='shifted-log', or a wider support."
-        )
-    return transform
-
-
-def _recipe(options: Options, h: float, bounds: tuple[float, float]) -> Recipe:
+def _recipe(options: Options, selection: Selection, frame: Frame, size: float) -> Recipe:
+    h, step = selection.h, selection.data.step if selection.data else 0.0
+    bounds = frame.treatment.transform.interval(frame.treatment.bounds)
     if h > _WIDEST_KERNEL * (bounds[1] - bounds[0]):
         raise InputError(f"h={h:.6g} is over {_WIDEST_KERNEL} times the length of the support. Use a smaller h.")
-    recipe = Recipe(options.kernel.name, h, options.tol, bounds)
-    if not recipe.finite_bounds:
+    low, high = (1 / (size + 1) if math.isfinite(bound) else 0.0 for bound in frame.soft_bounds)
+    # A line fitted to the one or two rounded values within a kernel's reach would be an artefact.
+    coarse = options.is_default_estimator and h / options.kernel.factor < step
+    method = "reflect" if options.adaptive or coarse else "linear"
+    method = method if options.boundary in (None, "transform") else options.boundary
+    bounded = any(map(math.isfinite, bounds))
+    return Recipe(options.kernel.name, h, options.tol, bounds, method if bounded else "none", tail_masses=(low, high))
+
+
+def _debiased(recipe: Recipe, options: Options, selection: Selection, frame: Frame, size: float) -> Recipe:
+    """The default keeps to the textbook formula unless a bound or a transform has already left it."""
+    data, ties = selection.data, frame.treatment.ties
+    if options.debias is None:
+        wanted = options.is_default_estimator and (frame.treatment.transform or recipe.finite_bounds)
+        # The correction would sharpen an atom or coarse rounding along with everything else.
+        if not (wanted and recipe.kernel.is_gaussian and data and not ties.atoms and recipe.h >= data.step):
+            return recipe
+    elif not options.debias:
         return recipe
-    default = "reflect" if options.adaptive else "linear"
-    return replace(recipe, boundary=default if options.boundary in (None, "transform") else options.boundary)
-
-
-def _within_tolerance(recipe: Recipe, reduction: Reduction) -> tuple[Smoother, Smoothed]:
-    """Smooth on a lattice as fine as `tol` needs; and on the samples themselves if its bound then fails."""
-    kernel, tol = recipe.kernel, recipe.tol
-    reduction.refine(accuracy.lattice_width(kernel, min(recipe.h, recipe.pilot_h or math.inf), tol))
-    smoother = smoother_for(recipe, reduction.points)
-    if recipe.adaptive and reduction.refine(accuracy.lattice_width(kernel, smoother.narrowest / 2, tol)):
-        smoother = smoother_for(recipe, reduction.points)
-    smoothed = smoother.smoothed
-    if not reduction.width:
-        return smoother, smoothed
-    error = accuracy.lattice_error(kernel, smoother.narrowest, reduction.width, reduction.cell_spread, smoothed.peak)
-    # Condensing on cells as wide as the lattice's own changes nothing, and is already counted.
-    counted = smoother.condenses and reduction.width == accuracy.lattice_width(kernel, smoother.narrowest, tol)
-    error = smoothed.error + (0.0 if counted else error)
-    if error > tol and not kernel.is_gaussian and reduction.refine(0.0):
-        return _within_tolerance(recipe, reduction)
-    return smoother, smoothed._replace(error=error)
-
-
-def _narrowed(
-    support: tuple[float, float],
-    domain: tuple[float, float],
-    bounds: tuple[float, float],
-    transform: Transform,
-) -> tuple[float, float]:
-    """The support in x, with each end that the smoother's domain moved in y."""
-    low, high = np.where(np.equal(domain, bounds), support, transform.inverse(np.array(domain))).tolist()
-    return low, high
-
-
-def _normalised(smoothed: Smoothed, bounds: tuple[float, float], transform: Transform) -> tuple[Curve, float]:
-    mass = float(smoothed.pieces.masses.sum())
-    if not 0 < mass < math.inf:
-        raise InputError("The estimate has no finite mass: h is far from the scale of the data. Rescale one of them.")
-    return Curve(smoothed.pieces.scaled(1 / mass), bounds, transform, smoothed.ruler), mass
-
-
-def _deconvolve(survey: Survey, options: Options) -> Outcome:
-    pilot = survey.pilot
-    noise = as_noise(options.noise, pilot.scales.spread or options.h or 1.0)
-    noise_filter = Filter(noise, Regularization.of(options.regularization, noise))
-    h, mise = options.h, None
-    notes: list[str] = []
-    if h is None:
-        h, mise, notes = choose_bandwidth(noise_filter, pilot, pilot.scales._replace(sigma=survey.sigma), survey.size)
-    reduction = Reduction(survey)
-    reduction.refine(accuracy.lattice_width(GAUSSIAN, h, options.tol))
-    deconvolution = Deconvolution.of(noise_filter, reduction.points, h, options.tol)
-    smoothed, clipped = deconvolution.clipped()
-    curve, mass = _normalised(smoothed, Support().bounds, IDENTITY)
-    # Noisy samples may lie outside the support of X, so it only crops the result.
-    support = Support() if options.support is None else Support(options.support, "declared")
-    curve, kept = curve.restricted(support.bounds)
-    error = smoothed.error + accuracy.lattice_error(GAUSSIAN, h, reduction.width, 0.0, 1.0)
-    recipe = Recipe(GAUSSIAN.name, h, options.tol, support.bounds, "renorm" if support.shape != "R" else "none")
-    method, value = noise_filter.regularization
-    record = {
-        "noise": noise.description,
-        "regularization": method,
-        "lambda": value if method == "tikhonov" else None,
-        "threshold": value if method == "truncation" else None,
-        "clipped_mass": clipped,
-        "mise": mise,
-    }
-    raw = Curve(deconvolution.raw.pieces, ruler=smoothed.ruler)
-    return Outcome(
-        curve,
-        mass * kept,
-        error,
-        recipe,
-        support,
-        reduction.width,
-        notes,
-        deconvolution,
-        None,
-        {},
-        record,
-        raw,
-    )
+    if options.h:
+        return replace(recipe, plain_h=recipe.h / usual_widening(size))
+    # About the median, asinh flattens the peak, which gives the density of y finer detail than its width suggests.
+    cautious = frame.treatment.transform.name == "asinh" and not recipe.finite_bounds
+    wider = widened_bandwidth(data, recipe.h, cautious) if data else recipe.h * usual_widening(size)
+    return recipe if wider == recipe.h and not options.debias else replace(recipe, h=wider, plain_h=recipe.h)

@@ -15,7 +15,7 @@ from rhohat.kde.kernels import GAUSSIAN
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.search import golden_section
 from rhohat.kde.selection_data import SelectionData
-from rhohat.kde.smoothers import Smoother
+from rhohat.kde.smoother import Smoother
 from rhohat.kde.spectrum import Spectrum, cells_for, shorten_gaps
 from rhohat.summary.points import Points
 

@@ -19,7 +19,7 @@ from rhohat.density.ruler import Ruler
 from rhohat.errors import InputError, check_number, check_size
 from rhohat.kde.noise import Noise
 from rhohat.kde.search import golden_section
-from rhohat.kde.smoothers import Smoothed
+from rhohat.kde.smoother import Smoothed
 from rhohat.kde.spectrum import fourier_sums
 from rhohat.summary.points import Points, Scales
 
@@ -143,7 +143,9 @@ class Deconvolution:
         """The estimate without its negative parts, and the mass that they held."""
         split = self.raw.pieces.split(crossings(self.raw.pieces))
         positive = split.scaled((split.coefficients[:, 0] > 0).astype(float))
-        return self.raw._replace(pieces=positive), float(split.scaled(-1.0).masses.sum())
+        # The whole estimate has mass 1, which also accounts for negative tails beyond the pieces.
+        negative = max(float(split.scaled(-1.0).masses.sum()), float(positive.masses.sum()) - 1)
+        return self.raw._replace(pieces=positive), negative
 
     def influence(self, y: Floats, sources: Floats) -> Matrix:
         return self.kernel((y - sources[:, None]).ravel()).reshape(len(sources), len(y))

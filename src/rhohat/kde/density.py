@@ -10,7 +10,7 @@ import numpy as np
 
 from rhohat.arrays import Array, Flags, Floats, Matrix
 from rhohat.density.bands import LinearEstimate, generator
-from rhohat.density.curve import Curve
+from rhohat.density.curve import REAL_LINE, Curve
 from rhohat.density.manifest import graded
 from rhohat.density.pdfref import PdfRef
 from rhohat.errors import InputError, check_count, check_number, check_size
@@ -19,13 +19,16 @@ from rhohat.kde.deconvolution import Deconvolution
 from rhohat.kde.diagnostics import Evidence
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.saved_curve import continued_log_density, without_samples
-from rhohat.kde.smoothers import RELIABLE, Smoother, smoother_for
+from rhohat.kde.smoother import RELIABLE, Smoother
+from rhohat.kde.smoothing import smoother_for
 from rhohat.samples.axis import Axis
 from rhohat.store.record import Record
 from rhohat.summary.points import Points
 
 _HIGHEST_FITTED_DERIVATIVE = 3
 _HIGHEST_DERIVATIVE = 50
+_PAIRS = ("support", "soft_bounds")
+"""Options that may hold an infinity, which JSON cannot."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +60,8 @@ class Kde(PdfRef):
         """Keywords with which `kde_build` repeats this estimate from the same data and weights."""
         if self._raw is not None and "noise" not in self._options:
             raise InputError("A file cannot hold a noise model. Take h and the regularization from the manifest.")
-        support = self._options["support"]
-        return self._options | {"support": support and self._axis.from_interval(support)}
+        pairs = {name: self._axis.from_interval(pair) for name in _PAIRS if (pair := self._options.get(name))}
+        return self._options | pairs
 
     def derivative(self, x: Any, order: int = 1) -> Any:
         """The derivative of the density, of this order, at x."""
@@ -71,14 +74,14 @@ class Kde(PdfRef):
             )
         if not order:
             return self.pdf(x)
-        plain = not (self._curve.transform or self._recipe.boundary == "linear" or self._recipe.adaptive == "balloon")
+        plain = self._recipe.is_plain_sum and not self._curve.transform
         if kernel.is_gaussian and plain and isinstance(smoother, Smoother) and (order > 2 or not self._recipe.tol):
             sources = smoother.sources
             return self._at(x, lambda at: sources.gaussian_derivative(at, order) * ~self._outside(at) / self._mass)
         if order > _HIGHEST_FITTED_DERIVATIVE:
             raise InputError(
                 f"Derivatives above order {_HIGHEST_FITTED_DERIVATIVE} need a plain sum of Gaussians, with its "
-                "samples. Give h, and no transform, noise, balloon or linear boundary."
+                "samples. Give h, and no transform, noise, balloon or correction."
             )
         return self._at(x, lambda at: self._curve.derivative(at, order))
 
@@ -112,7 +115,12 @@ class Kde(PdfRef):
             low, high = self.support
             ends = f"{low}, {high}" if self._axis.time else f"{low:.6g}, {high:.6g}"
             parts.append(f"support=({ends}) {facts['support']['source']}, boundary={facts['support']['boundary']}")
-        return ", ".join(parts + ([self._recipe.adaptive] if self._recipe.adaptive else []))
+        extras = (
+            self._recipe.adaptive,
+            any(self._recipe.tail_masses) and "soft bounds",
+            self._recipe.plain_h and "debiased",
+        )
+        return ", ".join(parts + [extra for extra in extras if extra])
 
     def _pdf(self, x: Floats) -> Floats:
         if not isinstance(self._smoother, Smoother):
@@ -182,8 +190,8 @@ class Kde(PdfRef):
             return errors
         smoother = self._with_points("stderr") if recipe.adaptive else None
         widths = smoother.local_widths(y) if isinstance(smoother, Smoother) else recipe.h
-        # The linear method's Z is near 1 and no part of its noise. Any other Z scales the estimate.
-        mass = self._kept_mass if recipe.boundary == "linear" else self._mass
+        # A correction's Z is near 1 and no part of its noise. Any other Z scales the estimate.
+        mass = self._kept_mass if recipe.boundary == "linear" or recipe.plain_h else self._mass
         variances = boundary.local_roughness(recipe, y, widths) * curve.pieces(curve.to_ruler(x), least=0.0)
         errors[inside] = np.sqrt(variances / (size * mass)) / np.sqrt(widths) * curve.transform.slope(y)
         return errors
@@ -206,7 +214,7 @@ class Kde(PdfRef):
     def _finish_manifest(self) -> dict[str, Any]:
         facts = dict(self._facts)
         if self._evidence is not None:
-            facts["score"], sensitivity = self._evidence.scores(self.h / self._recipe.kernel.factor)
+            facts["score"], sensitivity = self._evidence.scores(self._recipe.gaussian_h)
         else:
             facts["score"], sensitivity = facts.get("score"), facts["qc"].get("sensitivity")
         facts["qc"] = facts["qc"] | {"sensitivity": sensitivity}
@@ -222,8 +230,8 @@ class Kde(PdfRef):
             curve = without_samples(curve, recipe, max(recipe.tol - self._tolerance, recipe.tol / 8))
         settings, arrays = curve.to_model()
         settings["recipe"] = {name: value for name, value in asdict(recipe).items() if name != "bounds"}
-        settings["options"] = {name: value for name, value in self._options.items() if name not in ("noise", "support")}
-        arrays["bounds"] = np.array([recipe.bounds, self._options["support"] or (-np.inf, np.inf)])
+        settings["options"] = {name: value for name, value in self._options.items() if name not in ("noise", *_PAIRS)}
+        arrays["bounds"] = np.array([recipe.bounds, *(self._options.get(name) or REAL_LINE for name in _PAIRS)])
         if self._raw is not None:
             arrays |= {
                 "raw_breaks": self._raw.pieces.breaks,
@@ -237,9 +245,12 @@ class Kde(PdfRef):
     def _from_model(cls, record: Record, axis: Axis, facts: dict[str, Any]) -> Self:
         settings, arrays = record.settings, record.arrays
         curve = Curve.from_model(settings, arrays)
-        bounds, support = (tuple(pair) for pair in arrays["bounds"].tolist())
-        recipe = Recipe(**settings["recipe"], bounds=bounds)
-        options = settings["options"] | {"support": support if np.isfinite(support).any() else None}
+        bounds, *pairs = (tuple(pair) for pair in arrays["bounds"].tolist())
+        recipe = Recipe(
+            **settings["recipe"] | {"bounds": bounds, "tail_masses": tuple(settings["recipe"]["tail_masses"])}
+        )
+        options = settings["options"] | {"support": None}
+        options |= {name: pair for name, pair in zip(_PAIRS, pairs, strict=True) if pair != REAL_LINE}
         smoother = smoother_for(recipe, Points.from_arrays(arrays, "sample_")) if "sample_values" in arrays else None
         raw = None
         if "raw_breaks" in arrays:

@@ -58,7 +58,8 @@ class Kernel:
         nodes, weights = _unit_quadrature(24 if self.is_gaussian else 8)
         limit = 8.5 if self.is_gaussian else 1.0
         ends = np.clip(np.stack([low, high], axis=1), -limit, limit)[:, :, None]
-        return (ends * nodes).reshape(len(low), -1), (np.abs(ends) * weights).reshape(len(low), -1)
+        shape = len(low), 2 * len(nodes)
+        return (ends * nodes).reshape(shape), (np.abs(ends) * weights).reshape(shape)
 
     def moments(self, low: Floats, high: Floats, count: int) -> Matrix:
         """A_r = ∫uʳK from each low to its high, a row for each r below `count`."""

@@ -23,6 +23,8 @@ class Options:
     support: tuple[float, float] | None
     boundary: str | None
     transform: str | None
+    soft_bounds: tuple[float, float] | None
+    debias: bool | None
     adaptive: str | None
     alpha: float | None
     pilot: str | float | None
@@ -43,7 +45,7 @@ class Options:
         check_choice(given["structure"], "structure", ("scalar", "diag", "full"))
         kernel = "epanechnikov" if given["kernel"] == "ep" else given["kernel"]
         given["adaptive"] = given["adaptive"] or None
-        pilot, support = given["pilot"], given["support"]
+        pilot, support, soft = given["pilot"], given["support"], given["soft_bounds"]
         if isinstance(support, list | tuple) and len(support) == 1:  # One pair for each axis.
             (support,) = support
         options = cls(
@@ -53,6 +55,8 @@ class Options:
             support=None if support is None else axis.to_interval(support, "support"),
             boundary=choice("boundary", Boundary),
             transform=choice("transform", TransformName),
+            soft_bounds=None if soft is None else axis.to_interval(soft, "soft_bounds"),
+            debias=None if given["debias"] is None else bool(given["debias"]),
             adaptive=choice("adaptive", Adaptive),
             alpha=number("alpha", 0, 0.5, closed=True),
             pilot=choice("pilot", BandwidthRule) if isinstance(pilot, str | None) else axis.to_length(pilot, "pilot"),
@@ -68,7 +72,8 @@ class Options:
     @property
     def is_default_estimator(self) -> bool:
         """Whether the library is free to choose a transform."""
-        return self.rule in (None, "auto") and (self.h, self.boundary, self.transform, self.adaptive) == (None,) * 4
+        stated = self.h, self.boundary, self.transform, self.adaptive, self.soft_bounds
+        return self.rule in (None, "auto") and all(option is None for option in stated)
 
     def _refuse_conflicts(self) -> None:
         transformed = self.transform not in (None, "identity") or self.boundary == "transform"
@@ -80,6 +85,10 @@ class Options:
             raise InputError("The linear boundary method needs one bandwidth. With adaptive, use boundary='reflect'.")
         if self.adaptive == "balloon" and self.kernel.name == "uniform":
             raise InputError("A balloon estimate needs a continuous kernel. Choose one other than 'uniform'.")
+        if self.debias and (self.adaptive or not self.kernel.is_gaussian):
+            raise InputError("debias needs the Gaussian kernel with one bandwidth. Leave kernel and adaptive out.")
+        if self.boundary == "periodic" and self.soft_bounds:
+            raise InputError("A periodic density has no ends. Leave soft_bounds out.")
         if self.boundary == "periodic" and transformed:
             raise InputError("A transform would break a periodic support's symmetry. Leave transform out.")
         if self.boundary == "periodic" and not (self.support and np.isfinite(self.support).all()):
@@ -96,6 +105,8 @@ class Options:
             "transform": transformed,
             "boundary": self.boundary not in (None, "renorm"),
             "adaptive": self.adaptive,
+            "soft_bounds": self.soft_bounds,
+            "debias": self.debias,
             "fs": self.fs,
         }
         if name := next((name for name, used in others.items() if used), None):

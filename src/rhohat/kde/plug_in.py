@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from rhohat.kde.search import descend
 from rhohat.kde.selection_data import SelectionData
 from rhohat.kde.spectrum import Spectrum, cells_for, shorten_gaps
 
@@ -60,10 +61,10 @@ def _solve(data: SelectionData, improved: bool) -> tuple[float, float, bool]:
     while True:
         spectrum = Spectrum.of(points.values, points.shares, points.shares, window, cells, data.periodic)
         sheather_jones = _sheather_jones_map(spectrum, n, scales.spread / length)
-        plain = lowered = _descend(sheather_jones, start, max(1 / cells, data.step / 2 / length))
+        plain = lowered = descend(sheather_jones, start, max(1 / cells, data.step / 2 / length))
         if improved:
             least = max(1 / cells, 0.99 * _HEAP_STEPS * data.step / length)
-            lowered = _descend(_improved_map(spectrum, n), plain, least)
+            lowered = descend(_improved_map(spectrum, n), plain, least)
         resolved = lowered * cells >= _CELLS_PER_BANDWIDTH
         if resolved or cells == _MOST_CELLS:
             return plain * length, lowered * length, resolved
@@ -91,30 +92,3 @@ def _improved_map(spectrum: Spectrum, n: float) -> Callable[[float], float]:
         return _least_amise(roughness, n)
 
     return bandwidth
-
-
-def _descend(equation: Callable[[float], float], start: float, least: float) -> float:
-    """The first h at or below `start` with h <= equation(h), or `least` if there is none above that."""
-    high, above = start, math.log(start / equation(start))
-    if above <= 0 or start <= least:
-        return start
-    while True:
-        low = 0.8 * high
-        below = math.log(low / equation(low))
-        if below <= 0:
-            break
-        if low <= least:
-            return least
-        high, above = low, below
-    # False position, with Anderson and Björck's step to keep both ends moving.
-    for _ in range(50):
-        h = (low * above - high * below) / (above - below)
-        excess = math.log(h / equation(h))
-        if abs(excess) < 1e-9:
-            break
-        if excess * above < 0:
-            low, below = high, above
-        else:
-            below *= 1 - excess / above if abs(excess) < abs(above) else 0.5
-        high, above = h, excess
-    return max(h, least)

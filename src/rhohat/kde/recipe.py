@@ -20,10 +20,24 @@ class Recipe:
     adaptive: str | None = None
     alpha: float | None = None
     pilot_h: float | None = None
+    plain_h: float | None = None
+    """If the estimate is debiased, the smaller h that would suit it without the correction."""
+    tail_masses: tuple[float, float] = (0.0, 0.0)
+    """The mass beyond each bound: about one sample's at a soft bound, and otherwise 0."""
 
     @property
     def kernel(self) -> Kernel:
         return KERNELS[self.kernel_name]
+
+    @property
+    def gaussian_h(self) -> float:
+        """The h of the plain Gaussian estimate that suits the same data."""
+        return self.plain_h or self.h / self.kernel.factor
+
+    @property
+    def is_plain_sum(self) -> bool:
+        """Whether the estimate is nothing but kernels added up."""
+        return not (self.boundary == "linear" or self.adaptive == "balloon" or self.plain_h or any(self.tail_masses))
 
     @property
     def finite_bounds(self) -> list[float]:

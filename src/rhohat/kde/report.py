@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rhohat.density.curve import Curve
+from rhohat.density.curve import REAL_LINE, Curve
 from rhohat.density.manifest import describe_samples
 from rhohat.density.support import Support
 from rhohat.kde.decay import window_figures
@@ -13,7 +13,7 @@ from rhohat.kde.deconvolution import Deconvolution
 from rhohat.kde.diagnostics import Evidence
 from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
-from rhohat.kde.smoothers import Smoother
+from rhohat.kde.smoother import Smoother
 from rhohat.summary.subsets import PILOT_SEED
 from rhohat.summary.survey import Survey
 
@@ -29,8 +29,9 @@ class Outcome:
     cell_width: float
     notes: list[str]
     smoother: Smoother | Deconvolution
-    evidence: Evidence | None
+    evidence: Evidence | None = None
     scores: dict[str, float | None] = field(default_factory=dict)
+    soft_bounds: tuple[float, float] = REAL_LINE
     deconvolution: dict[str, Any] | None = None
     raw: Curve | None = None
 
@@ -62,7 +63,9 @@ def describe(
                 "method": recipe.boundary,
             },
             "source": outcome.support.source,
+            "soft_bounds": None if outcome.soft_bounds == REAL_LINE else outcome.soft_bounds,
         },
+        "debias": {"method": "multiplicative", "plain_h": recipe.plain_h} if recipe.plain_h else None,
         "transform": transform.describe()
         | {"scores": outcome.scores or None, "reason": _reason(transform.name, outcome.scores)},
         "weights": {
@@ -125,6 +128,10 @@ def _rebuilding_options(options: Options, outcome: Outcome) -> dict[str, Any]:
         "tol": recipe.tol,
         "eps_norm": options.eps_norm,
     }
+    if outcome.soft_bounds != REAL_LINE:
+        rebuild["soft_bounds"] = outcome.soft_bounds
+    if recipe.plain_h:
+        rebuild["debias"] = True
     if options.fs:
         rebuild["fs"] = options.fs
     if recipe.adaptive:

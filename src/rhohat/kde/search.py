@@ -1,4 +1,4 @@
-"""Golden-section search. SciPy's optimisers take longer to import than a whole estimate takes to build."""
+"""Searches for a bandwidth. SciPy's optimisers take longer to import than a whole estimate takes to build."""
 
 from __future__ import annotations
 
@@ -30,3 +30,30 @@ def golden_section(cost: Callable[[float], float], low: float, high: float) -> f
     bend = at_a - 2 * at_middle + at_b
     shift = (at_a - at_b) / (2 * bend) if bend > 0 else math.copysign(1, at_a - at_b)
     return min(max(math.exp(middle + half * min(max(shift, -1), 1)), low), high)
+
+
+def descend(equation: Callable[[float], float], start: float, least: float) -> float:
+    """The first h at or below `start` with h <= equation(h), or `least` if there is none above that."""
+    high, above = start, math.log(start / equation(start))
+    if above <= 0 or start <= least:
+        return start
+    while True:
+        low = 0.8 * high
+        below = math.log(low / equation(low))
+        if below <= 0:
+            break
+        if low <= least:
+            return least
+        high, above = low, below
+    # False position, with Anderson and Björck's step to keep both ends moving.
+    for _ in range(50):
+        h = (low * above - high * below) / (above - below)
+        excess = math.log(h / equation(h))
+        if abs(excess) < 1e-9:
+            break
+        if excess * above < 0:
+            low, below = high, above
+        else:
+            below *= 1 - excess / above if abs(excess) < abs(above) else 0.5
+        high, above = h, excess
+    return max(h, least)

@@ -42,7 +42,8 @@ class Treatment:
     """How points in x become selection data."""
 
     ties: Ties
-    support: tuple[float, float]
+    bounds: tuple[float, float]
+    """In x, hard or soft."""
     transform: Transform
     periodic: bool
     n_eff: float | None
@@ -53,18 +54,18 @@ class Treatment:
         if ties.kind == "repeated":
             points = counted_once(points)
         elif ties.kind == "rounded":
-            if ties.atoms:
-                points = counted_once(points, np.isin(points.values, ties.atoms))
-            points = spread(points, ties.step, self.support, self.periodic)
+            if ties.atoms or ties.strays:
+                points = counted_once(points, np.isin(points.values, ties.atoms + ties.strays))
+            points = spread(points, ties.step, self.bounds, self.periodic)
         if transform:
             points = points.mapped(transform.forward)
             if not math.isfinite(points.values[0] + points.values[-1]):  # Spreading reached a bound.
                 points = points.only(np.isfinite(points.values))
         step = ties.step and ties.step * float(transform.slope(np.array([points.scales.median]))[0])
-        return SelectionData(points, self.n_eff or points.size, transform.interval(self.support), self.periodic, step)
+        return SelectionData(points, self.n_eff or points.size, transform.interval(self.bounds), self.periodic, step)
 
     def of_lattice(self, points: Points) -> SelectionData:
         """For a lattice's points in y. Each stands for many values, so only rounding can be treated."""
         if self.ties.kind == "rounded":
             return self.of_x(points.mapped(self.transform.inverse))
-        return SelectionData(points, self.n_eff or points.size, self.transform.interval(self.support), self.periodic)
+        return SelectionData(points, self.n_eff or points.size, self.transform.interval(self.bounds), self.periodic)

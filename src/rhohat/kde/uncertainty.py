@@ -14,7 +14,7 @@ from rhohat.errors import InputError
 from rhohat.kde import boundary
 from rhohat.kde.deconvolution import Deconvolution
 from rhohat.kde.kernels import GAUSSIAN
-from rhohat.kde.smoothers import Smoother
+from rhohat.kde.smoother import Smoother
 from rhohat.summary.lattice import cell_width, condensed
 from rhohat.summary.points import Points
 
@@ -52,8 +52,8 @@ def bias_corrected_estimate(
         raise InputError("A deconvolution's bias is too large for a simultaneous band. Use kind='pointwise'.")
     y, scale = _positions(curve, x)
     scale = scale / mass
-    h = smoother.recipe.h / smoother.recipe.kernel.factor
-    recipe = replace(smoother.recipe, kernel_name=GAUSSIAN.name, h=h)
+    h = smoother.recipe.gaussian_h
+    recipe = replace(smoother.recipe, kernel_name=GAUSSIAN.name, h=h, plain_h=None)
     cells, near = _cells(smoother.points, h / 2, y, math.inf if recipe.boundary == "periodic" else 7 * h)
 
     def influence(block: slice) -> Matrix:

@@ -71,7 +71,7 @@ def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
     peak = max([drawing.heights.max(), *(np.nanmax(shading.upper, initial=0) for shading in drawing.shadings)])
     ends = [*ax.convert_xunits(x[[0, -1]]), *(end for limits, _ in earlier for end in limits)]
     ax.set_xlim(min(ends), max(ends))
-    ax.set_ylim(0, max([drawing.top or 1.06 * peak, *(top for _, top in earlier)]))
+    ax.set_ylim(0, max([drawing.top or 1.06 * float(peak), *(top for _, top in earlier)]))
     _label(ax, drawing)
     return ax
 

@@ -92,6 +92,8 @@ def _narwhals(data: Any) -> Any:
 
 
 def _unwrap(data: Any, argument: str) -> Column:
+    if isinstance(data, Column):
+        return data
     if isinstance(data, np.ma.MaskedArray):
         return Column(data.data, np.ma.getmaskarray(data) if np.ma.is_masked(data) else None)
     if (wrapped := _narwhals(data)) is not None:

@@ -15,7 +15,7 @@ from rhohat.samples.axis import Axis
 CHUNK_ROWS = 2**16
 """Rows in a chunk that must be converted or filtered: few enough to stay in the processor's cache."""
 
-_DIRECT_CHUNK_ROWS = 2**21
+_DIRECT_CHUNK_ROWS = 2**23
 
 
 class Chunk(NamedTuple):

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from rhohat.errors import InputError
+from rhohat.samples.containers import Column, as_column
 from rhohat.samples.text_layout import same_name
 from rhohat.samples.text_tables import TextFormat, TextTable
 
@@ -36,8 +39,8 @@ class ParquetTable:
         return [array.cast(pa.float64()) if pa.types.is_decimal(array.type) else array for array in arrays]
 
 
-def read_columns(path: Path, wanted: Sequence[str | None], text_format: TextFormat) -> list[Any]:
-    """An Arrow table of one column for each name. None stands for the one numeric column not otherwise named."""
+def read_columns(path: Path, wanted: Sequence[str | None], text_format: TextFormat) -> list[Column]:
+    """A column for each name. None stands for the one numeric column not otherwise named."""
     names = [name for name in wanted if name is not None]
     try:
         if not path.is_file():
@@ -48,7 +51,7 @@ def read_columns(path: Path, wanted: Sequence[str | None], text_format: TextForm
         columns = [named[name] if name is not None else _only_numeric(table, set(named.values())) for name in wanted]
         distinct = list(dict.fromkeys(columns))
         arrays = dict(zip(distinct, table.read(distinct), strict=True))
-        return [pa.Table.from_arrays([arrays[column]], [table.names[column]]) for column in columns]
+        return [_as_column(arrays[column], table.names[column]) for column in columns]
     except UnicodeError:
         problem = f"it is not {text_format.encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16"
     except InputError as error:
@@ -58,6 +61,13 @@ def read_columns(path: Path, wanted: Sequence[str | None], text_format: TextForm
     except (OSError, csv.Error, pa.ArrowException) as error:
         problem = f"{str(error).removesuffix('.')}. Check that it is a whole, readable CSV or Parquet file"
     raise InputError(f"Cannot read {path}: {problem}.")
+
+
+def _as_column(array: Any, name: str) -> Column:
+    if array.null_count or not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return replace(as_column(array, f"column {name!r}"), name=name)
+    # Arrow's own conversion imports pandas, which takes longer than reading most files.
+    return Column(np.concatenate([np.empty(0, bool), *map(np.from_dlpack, array.chunks)]), name=name)
 
 
 def _find(name: str, names: list[str]) -> int:

@@ -116,16 +116,13 @@ def _header_row(rows: list[list[str]], first_data: int, width: int, wanted: Sequ
     def filled(number: int) -> int:
         return sum(map(bool, rows[number]))
 
-    # A header of numbers, such as years, looks like the first row of data.
-    named = [
-        number
-        for number, row in enumerate(rows[: first_data + 1])
-        if any(
-            same_name(cell, name) and (number < first_data or _is_no_position(name, width))
-            for cell in row
-            for name in wanted
-        )
-    ]
+    def is_wanted(cell: str, number: int) -> bool:
+        """A header of numbers, such as years, looks like the first row of data."""
+        possible = number < first_data or not readings(cell) or (number == first_data and _is_no_position(cell, width))
+        return possible and any(same_name(cell, name) for name in wanted)
+
+    named = [number for number, row in enumerate(rows) if any(is_wanted(cell, number) for cell in row)]
+    named = [number for number in named if number <= first_data] or named[:1]
     if named:
         return max(reversed(named), key=filled)
     if not first_data:

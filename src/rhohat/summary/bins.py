@@ -11,7 +11,7 @@ from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import summarise
 from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
 from rhohat.samples.rows import Chunk, Samples
-from rhohat.summary.census import Tally, checked_pass, screen_weights
+from rhohat.summary.census import Screened, Tally, checked_pass, screen_weights
 from rhohat.summary.locator import Locator, locate
 
 _COPIES = 4
@@ -120,16 +120,14 @@ def _weigh(
     stride: int,
     running: FloatsOut,
     settled: FloatsOut,
-) -> tuple[int, int, int, float, float]:
+) -> Screened:
     """Add (w, w²) to the sums, and return what `screen_weights` finds."""
-    missing, weightless, bad, total, heaviest = 0, 0, 0, 0.0, 0.0
+    screened = (0, 0, 0, 0.0, 0.0)
     unsettled = 0
     for start in range(0, len(x), BLOCK):
         rows = min(BLOCK, len(x) - start)
         block, w = x[start : start + rows], weights[start : start + rows]
-        found = screen_weights(block, w)
-        missing, weightless, bad = missing + found[0], weightless + found[1], bad + found[2]
-        total, heaviest = total + found[3], max(heaviest, found[4])
+        screened = screen_weights(block, w, screened)
         locate(block, bounds, guide, constants, slots)
         for row in range(0, rows - 7, 8):
             prefetch(x, start + row + AHEAD)
@@ -143,4 +141,4 @@ def _weigh(
         if unsettled >= 8 * len(running):
             _settle(running, settled)
             unsettled = 0
-    return missing, weightless, bad, total, heaviest
+    return screened

@@ -16,6 +16,11 @@ from rhohat.errors import InputError
 from rhohat.samples.rows import Chunk, Samples
 
 _ALL_BUT_SIGN = 2**63 - 1
+_INFINITY = 0x7FF << 52
+_ROWS_IN_CACHE = 2**14
+
+Screened = tuple[int, int, int, float, float]
+"""The arguments of `Tally.count` that follow the row count."""
 
 
 @dataclass
@@ -47,17 +52,28 @@ class Tally:
 
 
 @summing_helper
-def screen_weights(x: Floats, weights: Floats) -> tuple[int, int, int, float, float]:
-    """The arguments of `Tally.count` that follow the row count."""
-    missing, weightless, bad, total, heaviest = 0, 0, 0, 0.0, 0
+def screen_weights(x: Floats, weights: Floats, so_far: Screened) -> Screened:
+    """Add these rows to the findings. Floats that are not negative sort as their bits do, which vectorises."""
+    missing, total, lightest, heaviest = 0, 0.0, np.uint64(2**64 - 1), np.uint64(0)
     for i in range(len(x)):
-        weight = weights[i] if x[i] == x[i] else 0.0
+        weight = weights[i]
         missing += x[i] != x[i]
-        weightless += weight == 0
-        bad += not ((weight >= 0) & (weight < np.inf))
         total += weight
-        heaviest = max(heaviest, int(np.float64(weight).view(np.int64)))  # A float maximum stays scalar.
-    return missing, weightless - missing, bad, total, np.int64(heaviest).view(np.float64)
+        lightest = min(lightest, np.float64(weight).view(np.uint64))
+        heaviest = max(heaviest, np.float64(weight).view(np.uint64))
+    weightless, bad = 0, 0
+    if missing or not lightest or heaviest >= np.uint64(_INFINITY):  # Look again, at the rows that count.
+        total, heaviest = 0.0, np.uint64(0)
+        weightless = -missing
+        for i in range(len(x)):
+            given = weights[i]
+            weight = given if x[i] == x[i] else 0.0
+            weightless += weight == 0
+            bad += not ((weight >= 0) & (weight < np.inf))
+            total += weight
+            heaviest = max(heaviest, np.float64(abs(weight)).view(np.uint64))
+    largest = max(so_far[4], float(np.uint64(heaviest).view(np.float64)))
+    return so_far[0] + missing, so_far[1] + weightless, so_far[2] + bad, so_far[3] + total, largest
 
 
 class _Tallied(Summary, Protocol):
@@ -97,12 +113,7 @@ class Census:
         self.low, self.high = math.inf, -math.inf
 
     def add(self, chunk: Chunk) -> None:
-        missing, infinite, low, high = _extremes(chunk.x)
-        if len(chunk.weights):
-            screened, squares = _weigh(*chunk)
-        else:
-            squares = float(len(chunk.x) - missing)
-            screened = (missing, 0, 0, squares, 1.0)
+        screened, squares, infinite, low, high = _survey(chunk.x, chunk.weights)
         self.tally.count(len(chunk.x), *screened)
         self._include(squares, infinite, low, high)
 
@@ -133,29 +144,42 @@ def _flip(bits: int) -> int:
     return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
 
 
-@jit
-def _extremes(x: Floats) -> tuple[int, int, float, float]:
-    top = int(np.float64(np.inf).view(np.int64))
-    missing, finite, low, high = 0, 0, top, -top - 1
+@helper
+def _extremes(x: Floats, low: int, high: int) -> tuple[int, int, int, int]:
+    """The numbers of NaN and of finite values, and the extremes so far, flipped."""
+    missing, finite = 0, 0
     for i in range(len(x)):
         usable = abs(x[i]) < np.inf
         key = _flip(int(np.float64(x[i]).view(np.int64)))
         missing += x[i] != x[i]
         finite += usable
-        low = min(low, key if usable else top)
-        high = max(high, key if usable else -top - 1)
-    lowest, highest = np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
-    return missing, len(x) - finite - missing, lowest, highest
+        low = min(low, key if usable else _INFINITY)
+        high = max(high, key if usable else -_INFINITY - 1)
+    return missing, finite, low, high
 
 
 @summing_helper
 def _sum_of_squares(x: Floats, weights: Floats) -> float:
     total = 0.0
     for i in range(len(x)):
-        total += weights[i] * weights[i] if x[i] == x[i] else 0.0
+        square = weights[i] * weights[i]
+        total += square if x[i] == x[i] else 0.0
     return total
 
 
 @jit
-def _weigh(x: Floats, weights: Floats) -> tuple[tuple[int, int, int, float, float], float]:
-    return screen_weights(x, weights), _sum_of_squares(x, weights)
+def _survey(x: Floats, weights: Floats) -> tuple[Screened, float, int, float, float]:
+    screened, squares = (0, 0, 0, 0.0, 0.0), 0.0
+    missing, finite, low, high = 0, 0, _INFINITY, -_INFINITY - 1
+    for start in range(0, len(x), _ROWS_IN_CACHE):
+        block, block_weights = x[start : start + _ROWS_IN_CACHE], weights[start : start + _ROWS_IN_CACHE]
+        if len(weights):
+            screened = screen_weights(block, block_weights, screened)
+            squares += _sum_of_squares(block, block_weights)
+        not_numbers, numbers, low, high = _extremes(block, low, high)
+        missing, finite = missing + not_numbers, finite + numbers
+    if not len(weights):
+        squares = float(len(x) - missing)
+        screened = (missing, 0, 0, squares, 1.0)
+    lowest, highest = np.int64(_flip(low)).view(np.float64), np.int64(_flip(high)).view(np.float64)
+    return screened, squares, len(x) - finite - missing, lowest, highest

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rhohat.arrays import Floats, Ints, Slots, SlotsOut
-from rhohat.engine.jit import helper, jit
+from rhohat.engine.jit import helper, jit, summing_helper
 
 # Adding this to a slot number puts the whole part in the float's upper 32 bits and the fraction in the lower.
 _FIXED_POINT = 2.0**20
 
-_MOST_KEYS = 2**18
+_MOST_KEYS = 2**19
 _NO_GUIDE = np.empty(0, np.uint32)
 
 
@@ -40,14 +40,20 @@ class Locator(NamedTuple):
         step = (float(edges[-1]) - float(edges[0])) / count
         if 1e-300 < step < math.inf and count + 4 < _FIXED_POINT:
             unevenness = np.abs((edges - edges[0]) / step - np.arange(count + 1)).max()
-            if unevenness < 0.2:
-                return cls(bounds, _NO_GUIDE, np.array([edges[0], 1 / step, unevenness + 2.0**-30]))
+            margin = float(unevenness) + 2.0**-50 * (_FIXED_POINT + abs(float(edges[0])) / step)
+            if margin < 0.2:
+                start = _FIXED_POINT + 1 + margin - float(edges[0]) / step
+                return cls(bounds, _NO_GUIDE, np.array([start, 1 / step, margin]))
         widths = np.diff(edges)
         narrowest = widths.argmin()
-        bits = math.ceil(math.log2(min(8 * count, queries // 16, _MOST_KEYS // 4)))
-        scale = max(widths[narrowest] * 2**bits, 1e-300)
-        octaves = 1 + math.log2(1 + min((bounds[-3] - edges[0]) / scale, 1e300))
-        bits = max(0, min(bits, math.floor(math.log2(min(queries, _MOST_KEYS) / (2 * octaves)))))
+        keys = min(queries // 4, _MOST_KEYS)
+        for bits in range(math.ceil(math.log2(4 * count)), -1, -1):
+            scale = max(float(widths[narrowest]) * 2**bits, 1e-300)
+            octaves = sum(
+                math.log2(2 + min(abs(float(end - edges[narrowest])) / scale, 1e300)) for end in edges[[0, -1]]
+            )
+            if octaves * 2**bits <= keys:
+                break
         return cls(bounds, *_guide(bounds, edges[narrowest], scale, bits))
 
     @classmethod
@@ -98,7 +104,7 @@ def _signed_key(offset: float, scale: float, shift: int) -> int:
 
 @helper
 def _find_keys(x: Floats, bounds: Floats, constants: Floats, keys: SlotsOut) -> None:
-    centre, scale, shift = constants[0], constants[1], np.int64(constants[2]) & 63
+    centre, scale, shift = constants[0], constants[1], int(constants[2]) & 63
     low, high = bounds[1], bounds[len(bounds) - 3]
     first = _signed_key(low - centre, scale, shift)
     missing = _signed_key(high - centre, scale, shift) + 2
@@ -126,15 +132,15 @@ def _locate_unequal(x: Floats, bounds: Floats, guide: Slots, constants: Floats, 
         slots[i] = slot
 
 
-@helper
+@summing_helper
 def _locate_equal(x: Floats, bounds: Floats, constants: Floats, slots: SlotsOut) -> None:
     """Arithmetic gives the right slot or, within `margin` of an edge, one too high."""
-    low, scale, margin = constants[0], constants[1], constants[2]
-    start, below, above = _FIXED_POINT + 1 + margin, _FIXED_POINT + 0.5, _FIXED_POINT + len(bounds) - 2.5
+    start, scale, margin = constants[0], constants[1], constants[2]
+    below, above = _FIXED_POINT + 0.5, _FIXED_POINT + len(bounds) - 2.5
     missing = above + 1
     least_fraction = np.uint32(2**32 - 1)
     for i in range(len(x)):
-        position = (x[i] - low) * scale + start
+        position = x[i] * scale + start
         position = below if position < below else position
         position = above if position > above else position
         position = position if position < missing else missing

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from rhohat.arrays import NONE, Floats
+from rhohat.arrays import NONE, Flags, Floats, IntsOut, Matrix
+from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import summarise
 from rhohat.samples.rows import Chunk, Samples
 from rhohat.summary.census import Census
@@ -17,17 +18,20 @@ from rhohat.summary.points import NO_POINTS, Points
 PILOT_ROWS = 2**14
 PILOT_SEED = 0
 
+_RUN = 64
+
 
 class Subset:
     """The distinct values of the rows that `pick` takes from each chunk.
 
     With a `limit`, only values whose hash is small enough stay: an even sample of the distinct values, with
-    their exact weights, that does not depend on the order of the rows.
+    their exact weights, that does not depend on the order of the rows. `few` promises that `pick` takes few rows.
     """
 
-    small_chunks = True
-
-    def __init__(self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None) -> None:
+    def __init__(
+        self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None, few: bool = False
+    ) -> None:
+        self.small_chunks = not few
         self._pick, self._frequency, self._limit = pick, frequency, limit
         self._parts = [NO_POINTS]
         self._halvings = 0
@@ -59,7 +63,7 @@ class Subset:
         """The share of the distinct values that `points` last returned."""
         return 0.5**self._halvings
 
-    def _survives(self, x: Floats) -> np.typing.NDArray[np.bool_]:
+    def _survives(self, x: Floats) -> Flags:
         bits = (x + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
         mixed = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
         return mixed <= np.uint64((2**64 - 1) >> self._halvings)
@@ -74,11 +78,13 @@ def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points,
 def values_within(samples: Samples, ranges: list[tuple[float, float]]) -> Points:
     """The distinct values in any of the ranges [lo, hi)."""
 
-    def pick(chunk: Chunk) -> Chunk:
-        inside = functools.reduce(np.logical_or, ((chunk.x >= lo) & (chunk.x < hi) for lo, hi in ranges))
-        return chunk.only(np.flatnonzero(inside))
+    limits = np.array(ranges)
 
-    return summarise(samples, lambda: Subset(pick, samples.frequency)).points()
+    def pick(chunk: Chunk) -> Chunk:
+        rows = np.empty(len(chunk.x), np.int64)  # Memory is used only where it is written to.
+        return chunk.only(rows[: _find_within(chunk.x, limits, rows)])
+
+    return summarise(samples, lambda: Subset(pick, samples.frequency, few=True)).points()
 
 
 def pilot_sample(samples: Samples, census: Census) -> Points:
@@ -113,3 +119,29 @@ def _draw_by_weight(chunk: Chunk, step: float, frequency: bool) -> Chunk:
     kept = draws < weights
     standing_for = np.maximum(weights[kept], step)
     return Chunk(x[kept], standing_for / max(step, 1) if frequency else standing_for)
+
+
+@helper
+def _any_within(x: Floats, low: float, high: float) -> int:
+    count = 0
+    for i in range(len(x)):
+        count += (x[i] >= low) & (x[i] < high)
+    return count
+
+
+@jit
+def _find_within(x: Floats, limits: Matrix, rows: IntsOut) -> int:
+    """The rows in any of the ranges. They are rare, so most short runs are dismissed by one vector test."""
+    found = 0
+    for start in range(0, len(x), _RUN):
+        run = x[start : start + _RUN]
+        hits = 0
+        for j in range(len(limits)):
+            hits += _any_within(run, limits[j, 0], limits[j, 1])
+        for i in range(len(run) if hits else 0):
+            inside = False
+            for j in range(len(limits)):
+                inside |= (run[i] >= limits[j, 0]) & (run[i] < limits[j, 1])
+            rows[found] = start + i
+            found += inside
+    return found

@@ -16,6 +16,7 @@ from rhohat.errors import InputError
 from rhohat.samples.rows import Chunk, Samples
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.census import take_census
+from rhohat.summary.few_values import FewValues
 from rhohat.summary.lattice import Lattice
 from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of
 from rhohat.summary.subsets import distinct_values, pilot_sample, values_within
@@ -25,7 +26,7 @@ SMALL_ROWS = 2**16
 """Up to this many rows are simply sorted and kept."""
 
 _FEW_VALUES = 4096
-_QUANTILE_BINS = 2048
+_QUANTILE_BINS = 4096
 _LARGEST_VALUE = 1e305
 
 
@@ -58,8 +59,8 @@ class Survey:
         """Where many rows share few values, make the pilot all of them, as a frequency table would."""
         counts = self.pilot.counts
         if not self.complete and len(counts) <= _FEW_VALUES and (counts == 1).sum() < 0.05 * counts.sum():
-            points, fraction = distinct_values(self.samples, SMALL_ROWS)
-            if fraction == 1:
+            points = summarise(self.samples, FewValues).points(self.samples.frequency)
+            if points is not None:
                 self.pilot, self.complete = points, True
 
     def within(self, low: float, high: float) -> Survey:

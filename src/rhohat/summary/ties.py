@@ -21,6 +21,8 @@ class Ties:
     """The step of rounded data."""
     atoms: tuple[float, ...] = ()
     """Values that hold at least 5% of the weight, 10 samples, and 5 times what either neighbour does."""
+    strays: tuple[float, ...] = ()
+    """Tied values that lie between two rounded ones, as an imputed mean does."""
 
 
 def find_ties(points: Points) -> Ties:
@@ -37,7 +39,8 @@ def find_ties(points: Points) -> Ties:
     tied_pairs = float(counts @ (counts - 1))
     pairs = counts[:-1] * counts[1:]
     if step and tied_pairs <= 10 * (pairs[gaps < 1.5 * step].sum() + 2):
-        return Ties("rounded", step, atoms)
+        between = (gaps[:-1] + gaps[1:] < 1.2 * step) & (points.counts[1:-1] > 1)
+        return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()))
     with np.errstate(over="ignore", invalid="ignore"):
         single = points.values.astype(np.float32)
         adjacent = gaps < 1.5 * np.abs(np.spacing(single[1:]))

@@ -1,16 +1,15 @@
-"""From weighted points to a density of y: with one bandwidth, one for each sample, or one for each y."""
+"""From weighted points to a density of y. `adaptive` and `debiasing` build on this."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rhohat.arrays import Floats, Matrix
-from rhohat.density.fitting import fit
 from rhohat.density.piecewise import Piecewise, add
 from rhohat.density.ruler import Ruler
 from rhohat.kde import accuracy, boundary
@@ -19,13 +18,12 @@ from rhohat.kde.direct_sum import Sources
 from rhohat.kde.gaussian_sum import gaussian_sum
 from rhohat.kde.kernels import Segment
 from rhohat.kde.recipe import Recipe
+from rhohat.kde.tails import Tail, with_tails
 from rhohat.summary.lattice import condensed
 from rhohat.summary.points import Points
 
 RELIABLE = 1e-7
 """Below this share of the peak, a curve's value has too few right digits for its logarithm."""
-
-_BALLOON_MARGIN = 4
 
 
 class Smoothed(NamedTuple):
@@ -73,7 +71,30 @@ class Smoother:
         return boundary.influence(self.recipe, y, sources, self._source_widths(sources)[:, None])
 
     def log_density(self, y: Floats) -> Floats:
-        """Summed directly over the points, for y inside the bounds."""
+        """Summed directly over the points, for y in the support."""
+        if not any(self.recipe.tail_masses):
+            return self._log_inside(y)
+        inside = np.clip(y, *self.recipe.bounds)
+        lengths = np.where(y < inside, *(tail.length for tail in self._tails))
+        with np.errstate(over="ignore"):
+            return self._log_inside(inside) - np.abs(y - inside) / lengths
+
+    @cached_property
+    def smoothed(self) -> Smoothed:
+        inside = self._inside()
+        if not any(self.recipe.tail_masses):
+            return inside
+        return inside._replace(pieces=with_tails(inside.pieces, *self._tails))
+
+    @cached_property
+    def _tails(self) -> list[Tail]:
+        recipe = self.recipe
+        return [
+            Tail.holding(mass, math.exp(self._log_inside(np.array([bound]))[0]) if mass else 0.0, recipe.h)
+            for mass, bound in zip(recipe.tail_masses, recipe.bounds, strict=True)
+        ]
+
+    def _log_inside(self, y: Floats) -> Floats:
         logs, mean_offsets = self.sources.log_sum(self.recipe.kernel, y)
         if self.recipe.boundary == "linear":
             logs += boundary.log_linear_correction(self.recipe, y, mean_offsets)
@@ -83,8 +104,7 @@ class Smoother:
     def sources(self) -> Sources:
         return self._sources_of(self.points)
 
-    @cached_property
-    def smoothed(self) -> Smoothed:
+    def _inside(self) -> Smoothed:
         recipe, kernel = self.recipe, self.recipe.kernel
         sources, error = self._summed_sources()
         ruler = self._ruler_for(sources, float(sources.widths.max()))
@@ -92,7 +112,7 @@ class Smoother:
         if ruler and (positions[1:] < positions[:-1]).any():  # Remainders can reorder equal values.
             order = np.argsort(positions, kind="stable")
             positions, sources = positions[order], Sources(*(c[order] for c in vars(sources).values()))
-        bounds = _on_ruler(ruler, recipe.bounds)
+        bounds = ruler.interval(recipe.bounds)
         plain = self._sum(positions, sources)
         pieces = plain.between(*bounds)
         error += accuracy.piece_error(kernel, recipe.h, recipe.tol)
@@ -152,100 +172,3 @@ class Smoother:
             return octave_sum(slice(None), 0)
         octaves = np.log2(np.maximum(sources.widths / narrowest, 1)).astype(int)
         return add([octave_sum(octaves == octave, octave) for octave in np.unique(octaves).tolist()])
-
-
-@dataclass(frozen=True, eq=False)
-class SamplePointSmoother(Smoother):
-    """Each sample has the bandwidth h (f₀(yᵢ) / g)^-α, where g is the geometric mean of the pilot f₀."""
-
-    @cached_property
-    def _pilot(self) -> Smoother:
-        recipe = self.recipe
-        # Errors in the pilot move every bandwidth, so it is held to a tighter tolerance.
-        return Smoother(replace(recipe, h=recipe.pilot_h or recipe.h, adaptive=None, tol=recipe.tol / 4), self.points)
-
-    @cached_property
-    def _log_pilot_range(self) -> tuple[float, float, float]:
-        """The least, the weighted mean and the largest of log f₀ over the samples."""
-        logs = np.log(np.maximum(self._pilot.density(self.points.values), 5e-324))
-        mean = float(self.points.shares @ logs)
-        return max(float(logs.min()), mean - 60), mean, float(logs.max())
-
-    @property
-    def narrowest(self) -> float:
-        return self._width_for(self._log_pilot_range[2])
-
-    @property
-    def widest(self) -> float:
-        return self._width_for(self._log_pilot_range[0])
-
-    def local_widths(self, y: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self._width_for(np.maximum(np.log(self._pilot.density(y)), self._log_pilot_range[0]))
-
-    def _width_for(self, log_pilot: Floats | float) -> Any:
-        return self.recipe.h * np.exp((self.recipe.alpha or 0.0) * (self._log_pilot_range[1] - log_pilot))
-
-
-@dataclass(frozen=True, eq=False)
-class BalloonSmoother(SamplePointSmoother):
-    """All samples take the bandwidth of the point y. The result has no fixed mass, so its domain is finite."""
-
-    @property
-    def domain(self) -> tuple[float, float]:
-        low, high = self.recipe.bounds
-        if self.recipe.boundary == "periodic":
-            return low, high
-        margin = _BALLOON_MARGIN * self.widest
-        return max(low, float(self.points.values[0] - margin)), min(high, float(self.points.values[-1] + margin))
-
-    def influence(self, y: Floats, sources: Floats) -> Matrix:
-        return boundary.influence(self.recipe, y, sources, self.local_widths(y))
-
-    def log_density(self, y: Floats) -> Floats:
-        return self.sources.log_sum(self.recipe.kernel, y, self.local_widths(y) / self.widest)[0]
-
-    @cached_property
-    def smoothed(self) -> Smoothed:
-        recipe, kernel = self.recipe, self.recipe.kernel
-        sources, error = self._summed_sources()
-        ruler = self._ruler_for(sources, self.widest)
-        on_ruler = replace(
-            sources, values=ruler.forward(sources.values, sources.remainders), remainders=0 * sources.values
-        )
-
-        def density(t: Floats) -> Floats:
-            stretch = self.local_widths(ruler.inverse(t)) / self.widest
-            return np.exp(on_ruler.log_sum(kernel, t, stretch)[0])
-
-        low, high = _on_ruler(ruler, self.domain)
-        # Start from pieces about one bandwidth long: the pilot's near the samples, the widest further out.
-        seeds = [
-            _multiples_near(on_ruler.values, width / kernel.factor, kernel.reach * width)
-            for width in (self._pilot.recipe.h, self.widest)
-        ]
-        breaks = np.unique(np.clip(np.concatenate([[low, high], *seeds]), low, high))
-        accuracy_goal = max(recipe.tol / 10, 1e-11)
-        floor = 0.0 if kernel.is_gaussian else accuracy_goal * self._pilot.smoothed.peak / 2
-        pieces, fit_error = fit(density, breaks, relative=accuracy_goal, absolute=floor)
-        return Smoothed(pieces, ruler, error + fit_error)
-
-    def _source_widths(self, values: Floats) -> Floats:
-        return np.full(len(values), self.widest)
-
-
-def smoother_for(recipe: Recipe, points: Points) -> Smoother:
-    kinds = {None: Smoother, "sample-point": SamplePointSmoother, "balloon": BalloonSmoother}
-    return kinds[recipe.adaptive](recipe, points)
-
-
-def _on_ruler(ruler: Ruler, bounds: tuple[float, float]) -> tuple[float, float]:
-    if not ruler:
-        return bounds
-    low, high = np.where(np.isinf(bounds), bounds, ruler.forward(np.array(bounds))).tolist()
-    return low, high
-
-
-def _multiples_near(positions: Floats, step: float, reach: float) -> Floats:
-    steps = math.ceil(reach / step) + 1
-    return np.unique(np.unique(np.rint(positions / step))[:, None] + np.arange(-steps, steps + 1)) * step

@@ -1,0 +1,103 @@
+"""Multiplicative bias correction (Jones, Linton and Nielsen 1995).
+
+f(y) = f₀(y) Σ pᵢ K_h(y - yᵢ) / f₀(yᵢ), where f₀ is the plain estimate. Its bias is O(h⁴), not O(h²), and it is
+never negative.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.density.fitting import fit
+from rhohat.kde.kernels import GAUSSIAN
+from rhohat.kde.search import descend
+from rhohat.kde.selection_data import SelectionData
+from rhohat.kde.smoother import RELIABLE, Smoothed, Smoother
+from rhohat.kde.spectrum import Spectrum, cells_for
+from rhohat.summary.points import Points
+
+_ROUGHNESS = (4 / math.sqrt(2) - 4 / math.sqrt(3) + 1 / 2) * GAUSSIAN.height
+"""Of 2K - K*K, which is what the two passes amount to."""
+
+_MOST_WIDENING = 1.5
+_CAUTIOUS_WIDENING = 0.95
+_LEAST_WIDENING = 1.1
+_BIAS_ALLOWED = ((2, 0.3), (1, 0.9))
+"""Pairs of a blur, in plain bandwidths, and the squared bias allowed under it, as a share of the variance.
+The sharper view catches fine structure, but is noisier."""
+
+_MOST_CELLS = 2**16
+
+
+def usual_widening(n: float) -> float:
+    """The best h shrinks as n^(-1/9) with the correction, and as n^(-1/5) without."""
+    return n ** (4 / 45)
+
+
+def widened_bandwidth(data: SelectionData, plain: float, cautious: bool) -> float:
+    """The largest h whose squared bias is small beside its variance; `plain` itself if there is no such h.
+
+    The bias is that of 2K - K*K, taken from the data's own spectrum at the frequencies that they resolve.
+    """
+    points, n = data.points, data.size
+    widest = (_CAUTIOUS_WIDENING if cautious else _MOST_WIDENING) * usual_widening(n) * plain
+    window = data.window(6 * widest)
+    length = window[1] - window[0]
+    cells = cells_for(length, plain / 3, _MOST_CELLS)
+    if length / cells > plain:
+        return plain
+    spectrum = Spectrum.of(points.values, points.shares, points.shares, window, cells, data.periodic)
+    least = _LEAST_WIDENING * plain / length
+
+    def squared_bias(h: float, blur: float) -> float:
+        widths = (math.sqrt(k * h * h + (blur * plain / length) ** 2) for k in range(5))
+        signals = (spectrum.roughness(0, g) - GAUSSIAN.height / (n * g) for g in widths)
+        return sum(factor * signal for factor, signal in zip((1, -4, 6, -4, 1), signals, strict=True))
+
+    def allowed(h: float) -> float:
+        """The h at which this much bias would be just allowed."""
+        excess = max(squared_bias(h, blur) / share for blur, share in _BIAS_ALLOWED)
+        return _ROUGHNESS / max(n * excess, 1e-3 / h)
+
+    h = descend(allowed, widest / length, least)
+    return h * length if h > least else plain
+
+
+@dataclass(frozen=True, eq=False)
+class DebiasedSmoother(Smoother):
+    @cached_property
+    def _passes(self) -> tuple[Smoother, Smoother, float]:
+        """The plain estimate, and the factor as a density and its scale."""
+        recipe, points = self.recipe, self.points
+        recipe = replace(recipe, plain_h=None, tail_masses=(0.0, 0.0), tol=recipe.tol / 8)
+        first = Smoother(recipe, points)
+        weights = points.shares / np.maximum(first.density(points.values) * recipe.h, 1e-300)
+        second = Smoother(recipe, Points(points.values, weights, points.squares, points.counts, points.remainders))
+        return first, second, float(weights.sum()) * recipe.h
+
+    def _log_inside(self, y: Floats) -> Floats:
+        first, second, scale = self._passes
+        return first.log_density(y) + second.log_density(y) + math.log(scale)
+
+    def _inside(self) -> Smoothed:
+        first, second, scale = self._passes
+        plain, factor = first.smoothed, second.smoothed
+
+        def product(t: Floats) -> Floats:
+            return plain.pieces(t, least=0.0) * (factor.pieces(t, least=0.0) * scale)
+
+        breaks = plain.pieces.breaks
+        pieces, error = fit(
+            product, breaks, relative=max(self.recipe.tol / 10, 1e-12), absolute=_floor(plain, self.recipe.tol)
+        )
+        return Smoothed(pieces, plain.ruler, error + 2 * plain.error + factor.error)
+
+
+def _floor(plain: Smoothed, tol: float) -> float:
+    """An error that is small even beside the least value whose logarithm is taken from the curve."""
+    return plain.peak * RELIABLE * max(tol, 1e-8)

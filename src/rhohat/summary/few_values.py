@@ -1,0 +1,67 @@
+"""The exact weight of each value, for many rows that share few values. A hash table spares the sort."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from rhohat.arrays import Floats, FloatsOut
+from rhohat.engine.jit import jit
+from rhohat.engine.simd import add_vector, aligned_zeros
+from rhohat.samples.rows import Chunk
+from rhohat.summary.points import Points
+
+_BITS = 16
+_MOST_VALUES = 2 ** (_BITS - 1)
+
+
+class FewValues:
+    small_chunks = False
+
+    def __init__(self) -> None:
+        self._table = aligned_zeros(4 * 2**_BITS)
+        """Rows of (value, count, Σw, Σw²)."""
+        self._used = 0
+        self._merged: list[FewValues] = []
+
+    def add(self, chunk: Chunk) -> None:
+        if self._used <= _MOST_VALUES:
+            self._used = _tally(chunk.x, chunk.weights, self._used, self._table)
+
+    def merge(self, other: Self) -> None:
+        self._merged += [other, *other._merged]
+
+    def points(self, frequency: bool) -> Points | None:
+        """None if the values proved too many."""
+        parts = []
+        for part in (self, *self._merged):
+            if part._used > _MOST_VALUES:
+                return None
+            rows = part._table.reshape(-1, 4)
+            values, counts, weights, squares = rows[rows[:, 1] > 0].T
+            sums = (weights, weights, weights) if frequency else (weights, squares, counts)
+            parts.append(Points(values, *sums).moved_to(values))
+        return Points.merged(parts)
+
+
+@jit
+def _tally(x: Floats, weights: Floats, used: int, table: FloatsOut) -> int:
+    for i in range(len(x)):
+        value = x[i] + 0.0  # Adding 0 turns -0 into 0.
+        if value != value:
+            continue
+        bits = np.float64(value).view(np.uint64)
+        row = (
+            ((bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _BITS) << np.uint64(2)
+        )
+        while table[row] != value and table[row + np.uint64(1)]:
+            row = (row + np.uint64(4)) & np.uint64(4 * 2**_BITS - 1)
+        if not table[row + np.uint64(1)]:
+            table[row] = value
+            used += 1
+            if used > _MOST_VALUES:
+                break
+        weight = weights[i] if len(weights) else 1.0
+        add_vector(table, row, (0.0, 1.0, weight, weight * weight))
+    return used

@@ -1,0 +1,101 @@
+"""The compiled summaries against their slow references."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rhohat.samples.intake import as_samples
+from rhohat.summary.bins import bin_sums
+from rhohat.summary.lattice import quadrature_points
+from rhohat.summary.subsets import distinct_values
+from rhohat.summary.survey import Survey
+from tests import reference
+from tests.conftest import column
+
+LEVELS = np.array([0.25, 0.5, 0.75])
+finite = st.floats(-1e300, 1e300)
+even_edges = st.builds(
+    lambda start, step, count: start + step * np.arange(count + 1),
+    st.floats(-1e13, 1e13),
+    st.floats(1e-6, 1e6),
+    st.integers(1, 6000),
+)
+any_edges = st.lists(finite, min_size=2, max_size=60) | even_edges | st.just(np.geomspace(1e-30, 1e30, 500))
+
+
+@given(any_edges.map(np.unique).filter(lambda edges: len(edges) > 1), st.integers(0, 2**32), st.booleans())
+def test_bins_agree_with_their_edges(edges, seed, weighted):
+    rng = np.random.default_rng(seed)
+    beside = [np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf), [np.nan, np.inf, -np.inf, -0.0, 1e308]]
+    x = rng.choice(np.concatenate([*beside, rng.uniform(edges[0], edges[-1], 1000)]), rng.choice([5, 2051, 30_003]))
+    weights = rng.integers(0, 9, len(x)) if weighted else None
+    totals, squares = bin_sums(as_samples(x, weights=weights), edges).totals()
+    assert_array_equal(totals, reference.bin_sums(x, edges, weights))
+    assert_array_equal(squares, reference.bin_sums(x, edges, weights**2 if weighted else None))
+
+
+@pytest.mark.parametrize("law", ["normal", "standard_cauchy", "exponential"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_quantiles_and_sigma_are_exact(rng, size, law, weighted):
+    x, weights = getattr(rng, law)(size=size), rng.lognormal(0, 2, size) if weighted else None
+    survey = Survey(as_samples(x, weights=weights))
+    assert_allclose(survey.quantiles(LEVELS), reference.quantiles(x, LEVELS, weights), rtol=1e-8, atol=1e-11)
+    assert survey.sigma == pytest.approx(np.sqrt(np.cov(x, aweights=weights)), rel=1e-11)
+
+
+@pytest.mark.parametrize("values", [[0, 0, 0, 0, 0, 0, 0, 0, 1, 2], [1, 2, 3, 4], [5, 5], [0, 1]])
+def test_quantiles_of_tied_data_are_numpys(rng, values):
+    x = rng.permutation(np.repeat(np.array(values, float), 50_000))
+    assert_array_equal(Survey(as_samples(x)).quantiles(LEVELS), np.quantile(x, LEVELS))
+
+
+@pytest.mark.parametrize("width", [2.0**-12, 0.25])
+def test_a_lattice_keeps_four_moments_in_every_cell(rng, width):
+    x, weights = rng.standard_cauchy(300_000), rng.random(300_000)
+    points = quadrature_points(*Survey(as_samples(x, weights=weights)).lattice(width).cells(), width)
+    cells, cell_of = np.unique(np.floor(x / width), return_inverse=True)
+    point_cells = np.searchsorted(cells, np.floor(points.values / width))
+    for power in range(4):
+        expected = np.bincount(cell_of, weights * (x / width - cells[cell_of]) ** power)
+        offsets = points.values / width - cells[point_cells] + points.remainders / width
+        assert_allclose(np.bincount(point_cells, points.weights * offsets**power), expected, rtol=1e-9, atol=1e-9)
+    assert points.squares.sum() == pytest.approx(weights @ weights)
+
+
+def test_a_sample_of_distinct_values_ignores_order(rng):
+    x = np.repeat(rng.normal(size=100_000), 3)
+    (first, fraction), (second, _) = (distinct_values(as_samples(rows), 10_000) for rows in (x, rng.permutation(x)))
+    assert_array_equal(first.values, second.values)
+    assert set(first.counts) == {3}
+    assert len(first) / fraction == pytest.approx(100_000, rel=0.05)
+
+
+def test_a_pilot_finds_the_few_rows_that_hold_the_weight(rng):
+    x, weights = rng.normal(size=10**6), np.full(10**6, 1e-9)
+    x[:100], weights[:100] = rng.normal(50, 1, 100), 1
+    assert Survey(as_samples(x, weights=weights)).pilot.scales.median == pytest.approx(50, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "step"),
+    [
+        (lambda x: x, "none", 0),
+        (lambda x: x.astype(np.float32), "none", 0),
+        (lambda x: x.round(1), "rounded", 0.1),
+        (lambda x: (x + 100).round(2).astype(np.float32), "rounded", 0.01),
+        (lambda x: np.r_[(10 * x).round(), [0.37] * 20], "rounded", 1),
+        (lambda x: ((20 * x).round() / 1.8).round(2), "rounded", 1 / 1.8),
+        (lambda x: np.repeat(x, 4), "repeated", 0),
+        (lambda x: np.repeat(x.round(6), 4), "repeated", 0),
+        (lambda x: np.clip(x, -1, 1), "repeated", 0),
+    ],
+)
+def test_ties_are_told_apart(rng, make, kind, step):
+    ties = Survey(as_samples(make(rng.normal(size=10_000)))).ties
+    assert (ties.kind, ties.step) == (kind, pytest.approx(step, rel=1e-3))
+
+
+def test_minutes_that_were_once_seconds():
+    assert Survey(as_samples(column("faithful.csv", "eruptions"))).ties.step == pytest.approx(1 / 60, rel=0.01)
