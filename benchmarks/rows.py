@@ -12,6 +12,8 @@ import boost_histogram as bh
 import fast_histogram
 import numpy as np
 import pygram11
+import xarray as xr
+import xarray_regrid
 from KDEpy import FFTKDE
 from scipy import stats
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
@@ -98,6 +100,27 @@ def at_points(x, points):
     return pdf, (points, pdf.pdf(points))
 
 
+def plane_points():
+    """In the layout that each library takes: rows, and separate columns."""
+    rows = normal((10**7, 2))
+    return rows, rows[:, 0].copy(), rows[:, 1].copy()
+
+
+def global_field(times, step):
+    coords = {
+        "time": np.arange(times),
+        "lat": np.arange(-90 + step / 2, 90, step),
+        "lon": np.arange(step / 2, 360, step),
+    }
+    return xr.DataArray(10 + normal([len(axis) for axis in coords.values()]), coords, name="field")
+
+
+def check_block_means(result, field, _):
+    areas = np.diff(np.sin(np.radians(np.linspace(-90, 90, 721)))).reshape(180, 4, 1, 1)
+    expected = (field.values.reshape(24, 180, 4, 360, 4) * areas).sum(axis=(2, 4)) / (4 * areas.sum(axis=(1, 3)))
+    np.testing.assert_allclose(result["field"], expected, rtol=1e-10)
+
+
 SPAN = (-5.0, 5.0)
 UNEVEN = np.sort(np.random.default_rng(1).uniform(*SPAN, 257))
 large = functools.cache(lambda: (normal(10**7),))
@@ -159,6 +182,34 @@ ROWS = [
             np.testing.assert_array_equal(hist.edges, np.histogram_bin_edges(x, "fd")),
         ),
         {"NumPy": lambda x: np.histogram(x, "fd")},
+    ),
+    Row(
+        "hist-2d",
+        "1e7 samples, 128 × 128 bins",
+        2,
+        plane_points,
+        lambda rows, *_: rh.hist_density(rows, 128, range=SPAN),
+        lambda hist, rows, *_: np.testing.assert_array_equal(hist.counts, np.histogramdd(rows, hist.edges)[0]),
+        {
+            "pygram11": lambda _, x, y: pygram11.fix2d(x, y, bins=128, range=(SPAN, SPAN)),
+            "boost-histogram": lambda _, x, y: bh.Histogram(*[bh.axis.Regular(128, *SPAN)] * 2).fill(
+                x, y, threads=thread_count()
+            ),
+            "fast-histogram": lambda _, x, y: fast_histogram.histogram2d(x, y, 128, (SPAN, SPAN)),
+        },
+    ),
+    Row(
+        "regrid",
+        "24 × 720 × 1440 lat-lon cells to 1°",
+        20,
+        lambda: (global_field(24, 0.25), global_field(1, 1).isel(time=0, drop=True).to_dataset()),
+        lambda field, target: rh.regrid(rh.grid_density(field), target).to_xarray(),
+        check_block_means,
+        {
+            "xarray-regrid": lambda field, target: (
+                xarray_regrid.Regridder(field).conservative(target, latitude_coord="lat").values
+            )
+        },
     ),
     Row(
         "kde",

@@ -15,7 +15,7 @@ from benchmarks.tables import markdown
 from rhohat.engine.threads import thread_count
 
 _SECONDS_EACH = 1.5
-_PACKAGES = ("numpy", "numba", "scipy", "pygram11", "boost-histogram", "KDEpy", "arviz", "statsmodels")
+_PACKAGES = ("numpy", "numba", "scipy", "pygram11", "boost-histogram", "KDEpy", "arviz", "statsmodels", "xarray-regrid")
 
 
 def best_time(job, *inputs):

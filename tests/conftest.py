@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import rhohat as rh
+from rhohat.cli import main
 
 mpl.use("Agg")
 settings.register_profile(
@@ -40,3 +41,16 @@ def estimator(request):
 def size(request):
     """Few rows are kept as they are; many go through threads, a pilot and a lattice."""
     return request.param
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """The command line in an empty folder: (exit status, standard output, standard error)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return exit_.value.code, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,7 @@
 """Slow, obvious versions of what the library computes fast. The benchmarks check against them too."""
 
+import itertools
+
 import numpy as np
 from scipy import integrate, special, stats
 
@@ -106,3 +108,18 @@ def deconvolution(y, h, at, phi, regularization=0.0):
     transfer = (1 - (h * o) ** 2) ** 3 * (1 + regularization) * np.conj(phi(o)) / (abs(phi(o)) ** 2 + regularization)
     spectrum = transfer * np.exp(1j * o[:, None] * np.asarray(y)).mean(axis=1) * node_weights / (2 * h)
     return (np.exp(-1j * np.ravel(at)[:, None] * o) @ spectrum).real / np.pi
+
+
+def latlon_masses(values, old, new):
+    """Cell by cell, on the unit sphere."""
+
+    def overlap(first, second, measure):
+        low, high = max(min(first), min(second)), min(max(first), max(second))
+        return measure(high) - measure(low) if low < high else 0
+
+    masses = np.zeros([len(axis) - 1 for axis in new])
+    for (i, j), (k, m) in itertools.product(np.ndindex(values.shape), np.ndindex(masses.shape)):
+        north = overlap(old[0][i : i + 2], new[0][k : k + 2], lambda lat: np.sin(np.radians(lat)))
+        east = sum(overlap(old[1][j : j + 2] + turn, new[1][m : m + 2], np.radians) for turn in (-360, 0, 360))
+        masses[k, m] += values[i, j] * north * east
+    return masses

@@ -5,22 +5,9 @@ import pandas as pd
 import pytest
 
 import rhohat as rh
-from rhohat.cli import main
 from tests.conftest import EXAMPLES, column
 
 FAITHFUL = EXAMPLES / "faithful.csv"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as exit_:
-            main([str(argument) for argument in arguments])
-        return exit_.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

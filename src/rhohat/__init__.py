@@ -15,6 +15,9 @@ from rhohat.version import __version__
 
 if TYPE_CHECKING:
     from rhohat.density.pdfref import PdfRef, kde_eval, renormalize
+    from rhohat.grid.build import grid_density, voxelize
+    from rhohat.grid.density import GridDensity
+    from rhohat.grid.regrid import regrid
     from rhohat.histogram.build import hist_density
     from rhohat.histogram.density import Histogram
     from rhohat.histogram.edges import bin_edges
@@ -32,11 +35,16 @@ _MODULES = {
     "bin_edges": "histogram.edges",
     "kde_build": "kde.build",
     "Kde": "kde.density",
+    "grid_density": "grid.build",
+    "voxelize": "grid.build",
+    "GridDensity": "grid.density",
+    "regrid": "grid.regrid",
     "load": "loading",
 }
 
 __all__ = [
     "ConservationError",
+    "GridDensity",
     "Histogram",
     "InputError",
     "Kde",
@@ -44,11 +52,14 @@ __all__ = [
     "RhohatError",
     "__version__",
     "bin_edges",
+    "grid_density",
     "hist_density",
     "kde_build",
     "kde_eval",
     "load",
+    "regrid",
     "renormalize",
+    "voxelize",
 ]
 
 

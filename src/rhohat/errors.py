@@ -18,6 +18,10 @@ class InputError(RhohatError, ValueError):
     """The data or an option cannot be used. The message names the cause and the remedy."""
 
 
+class ChecksumError(InputError):
+    """A saved result is whole, but is not what was written."""
+
+
 class ConservationError(RhohatError):
     """A result failed its mass check."""
 

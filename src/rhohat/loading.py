@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from rhohat.density.pdfref import PdfRef
+from rhohat.density.univariate import Univariate
 from rhohat.errors import InputError
+from rhohat.grid.density import GridDensity
 from rhohat.histogram.density import Histogram
 from rhohat.kde.density import Kde
 from rhohat.store.files import read_record
 
-_CLASSES = {cls.KIND: cls for cls in (PdfRef, Histogram, Kde)}
+_CLASSES: dict[str, Any] = {cls.KIND: cls for cls in (Univariate, Histogram, Kde, GridDensity)}
 
 
-def load(path: str | os.PathLike[str]) -> PdfRef:
+def load(path: str | os.PathLike[str]) -> PdfRef | GridDensity:
     """Whatever `save` wrote to a `.nc` or `.parquet` file, as the same class. Its checksum is verified."""
     record = read_record(path)
     if record.kind not in _CLASSES:

@@ -9,6 +9,8 @@ import typer
 
 from rhohat.cli.hist import hist
 from rhohat.cli.kde import kde
+from rhohat.cli.regrid import regrid
+from rhohat.cli.results import evaluate, show, verify
 from rhohat.cli.terminal import printable
 from rhohat.errors import InputError, RhohatError
 from rhohat.version import __version__
@@ -16,6 +18,10 @@ from rhohat.version import __version__
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command()(kde)
 app.command()(hist)
+app.command()(regrid)
+app.command()(show)
+app.command("eval")(evaluate)
+app.command()(verify)
 
 
 def _show_version(asked: bool) -> None:
@@ -28,7 +34,7 @@ def _show_version(asked: bool) -> None:
 def rhohat(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
-    """Fast, checked density estimates from CSV and Parquet files.
+    """Fast, checked density estimates from table files, and grids that conserve mass.
 
     Exit status: 0 done, 1 a check failed, 2 bad input.
     """

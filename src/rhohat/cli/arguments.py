@@ -20,7 +20,7 @@ Column = Annotated[
     list[str] | None,
     option(
         "Data",
-        "The column's name or number. Optional if only one is numeric.",
+        "The column's name or number. Optional if only one is numeric; repeat it for more axes.",
         "-c",
         "--column",
         metavar="COL",
@@ -32,7 +32,7 @@ EffectiveSize = Annotated[
     float | None, option("Data", "The sample size for rules and errors, if samples are correlated.")
 ]
 Mask = Annotated[str | None, option("Data", "A column in which true or 1 keeps the row.", metavar="COL")]
-Unit = Annotated[str | None, option("Data", "The unit of the column, for the manifest and the plot.")]
+Unit = Annotated[list[str] | None, option("Data", "The unit of each column, for the manifest and the plot.")]
 Meta = Annotated[list[str] | None, option("Data", "Provenance for the manifest. May be repeated.", metavar="KEY=VALUE")]
 
 Encoding = Annotated[str, option("Text files", "The file's encoding. The default is UTF-8.")]
@@ -64,7 +64,9 @@ BandLevel = Annotated[
 BandKindName = Annotated[
     BandKind, option("Output", "simultaneous (default) holds the whole curve; pointwise does not.")
 ]
-At = Annotated[str | None, option("Output", "Report pdf, cdf and standard error at these points.", metavar="X,X,...")]
+At = Annotated[
+    list[str] | None, option("Output", "Report the density and its error at these points.", metavar="X,X,...")
+]
 Resamples = Annotated[int, option("Output", "The number of resamples for a band. The default is 1000.")]
 Seed = Annotated[int, option("Output", "The seed for resampling. The default is 0.", "--seed", "--rng")]
 
@@ -87,6 +89,20 @@ def as_value(text: str, argument: str) -> Any:
 
 def as_values(text: str, argument: str) -> list[Any]:
     return [as_value(part, argument) for part in text.split(",")]
+
+
+def as_points(texts: list[str], dimensions: int) -> Any:
+    """In one dimension each text is a list of points, and in more it is one point."""
+    import numpy as np
+
+    rows = [as_values(text, "--at") for text in texts]
+    if dimensions > 1 and {len(row) for row in rows} != {dimensions}:
+        raise InputError(f"Each --at needs {dimensions} coordinates, separated by commas.")
+    values = [value for row in rows for value in row]
+    if None in values:
+        raise InputError("--at has an empty entry. Give numbers, or ISO 8601 times.")
+    points = np.array(values, dtype=object if len(set(map(type, values))) > 1 else None)
+    return points.reshape(-1, dimensions) if dimensions > 1 else points
 
 
 def as_interval(text: str | None, argument: str) -> tuple[Any, Any] | None:

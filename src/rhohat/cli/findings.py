@@ -4,32 +4,29 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rhohat.arrays import Array
-from rhohat.cli.arguments import as_values
+from rhohat.cli.arguments import as_points
 from rhohat.density.bands import Band
-from rhohat.density.levels import Region
 from rhohat.density.manifest import plain
-from rhohat.density.pdfref import PdfRef
 from rhohat.errors import InputError
-from rhohat.store.files import holds_model
 from rhohat.store.record import Record, Variable
 
 
 @dataclass(frozen=True)
 class Findings:
-    density: PdfRef
-    regions: dict[float, Region]
-    band: Band | None
-    results: dict[str, Any]
+    density: Any
+    regions: dict[float, Any] = field(default_factory=dict)
+    band: Band | None = None
+    results: dict[str, Any] = field(default_factory=dict)
     """For the manifest's field `results`."""
-    derivative: int | None
-    given: Mapping[str, Any]
+    derivative: int | None = None
+    with_stderr: bool = False
 
     @classmethod
     def of(cls, density: Any, given: Mapping[str, Any]) -> Findings:
@@ -37,7 +34,7 @@ class Findings:
         regions = {mass: density.hdr(mass) for mass in given["levels"] or ()}
         if regions:
             results["hdr"] = [
-                {"q": mass, "threshold": region.threshold, "intervals": region.intervals}
+                {"q": mass, "threshold": region.threshold, "intervals": getattr(region, "intervals", None)}
                 for mass, region in regions.items()
             ]
         if given["modes"]:
@@ -50,36 +47,34 @@ class Findings:
             low, high = density.h_interval(level, rng=given["seed"])
             results["h_interval"] = {"level": level, "lower": low, "upper": high, "seed": given["seed"]}
         derivative = given.get("derivative")
-        if given["at"] is not None:
-            x = np.array(as_values(given["at"], "--at"))
-            results["at"] = {
-                "x": x,
-                "pdf": density.pdf(x),
-                "cdf": density.cdf(x),
-                "stderr": density.stderr(x),
-            }
+        if given["at"]:
+            x = as_points(given["at"], len(density._axes))
+            below = {"cdf": density.cdf(x)} if x.ndim == 1 else {}
+            results["at"] = {"x": x, "pdf": density.pdf(x), **below, "stderr": density.stderr(x)}
             if derivative is not None:
                 results["at"][f"derivative_{derivative}"] = density.derivative(x, derivative)
         elif derivative is not None and given["output"] is None:
             raise InputError("--derivative needs somewhere to go. Give --at or -o.")
-        return cls(density, regions, band, results, derivative, given)
+        return cls(density, regions, band, results, derivative, given.get("stderr", False))
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         return self.density.manifest | ({"results": plain(self.results)} if self.results else {})
 
-    def record(self, samples: bool) -> Record:
+    def record(self, samples: bool, whole: bool) -> Record:
         """The density's record, with the findings in its manifest and as further columns."""
-        density: Any = self.density
-        record = density._record(samples, holds_model(self.given["output"]))
-        x, unit = record.table["x"].values, density._axis.density_unit
+        density = self.density
+        if density.KIND == "grid":
+            return density._record()
+        record = density._record(samples, whole)
+        x, unit = record.table["x"].values, self.manifest["unit(p_hat)"]
         columns: dict[str, tuple[Array, str, str | None]] = {}
         if self.band is not None:
             at, known = (density._axis.to_numbers(points, "x") for points in (x, self.band.x))
             for side, limit in (("lower", self.band.lower), ("upper", self.band.upper)):
                 name = f"{side} limit of the {100 * self.band.level:g}% {self.band.kind} band"
                 columns[f"band_{side}"] = np.interp(at, known, limit, left=np.nan, right=np.nan), name, unit
-        if self.given.get("stderr"):
+        if self.with_stderr:
             columns["stderr"] = density.stderr(x), "standard error of pdf", unit
         if self.derivative is not None:
             columns[f"derivative_{self.derivative}"] = (

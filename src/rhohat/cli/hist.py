@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from rhohat.choices import BinRule
 from rhohat.cli import arguments as shared
@@ -19,11 +19,13 @@ def hist(
     mask: shared.Mask = None,
     unit: shared.Unit = None,
     meta: shared.Meta = None,
-    rule: Annotated[BinRule | None, option("Bins", "How to choose the bins. The default is fd.")] = None,
-    bins: Annotated[int | None, option("Bins", "A number of equal bins.")] = None,
-    width: Annotated[float | None, option("Bins", "The width of the bins; in seconds for times.")] = None,
-    edges: Annotated[str | None, option("Bins", "The edges themselves, or a rule or count.", metavar="E,E,...")] = None,
-    range: Annotated[str | None, option("Bins", "What the bins span, as in '0,10'.", metavar="LO,HI")] = None,
+    rule: Annotated[list[str] | None, option("Bins", f"{', '.join(get_args(BinRule))}. The default is fd.")] = None,
+    bins: Annotated[list[int] | None, option("Bins", "A number of bins.")] = None,
+    width: Annotated[list[float] | None, option("Bins", "The width of the bins; in seconds for times.")] = None,
+    edges: Annotated[
+        list[str] | None, option("Bins", "The edges themselves, or a rule or count.", metavar="E,E,...")
+    ] = None,
+    range: Annotated[list[str] | None, option("Bins", "What the bins span, as in '0,10'.", metavar="LO,HI")] = None,
     flow: Annotated[bool, option("Bins", "Add outer bins for samples beyond the edges.", "--flow")] = False,
     normalize: Annotated[bool, option("Bins", "Mass 1 (the default), or counts over widths.")] = True,
     output: shared.Output = None,
@@ -42,7 +44,9 @@ def hist(
     header: shared.Header = None,
     date_format: shared.DateFormat = None,
 ) -> None:
-    """A histogram of a column, as a density.
+    """A histogram of one or more columns, as a density.
+
+    Give an option under Bins once for all axes, or once for each.
 
     Example: `rhohat hist diamonds.csv -c price --bins 40 -o price.parquet`
     """
@@ -51,18 +55,25 @@ def hist(
     from rhohat.histogram.build import hist_density
     from rhohat.histogram.edges import bin_edges
 
-    if sum(choice is not None for choice in (None if rule == "fixed" else rule, bins, width, edges)) > 1:
-        raise InputError("Give only one of --rule, --bins, --width and --edges: each of them decides the bins.")
-    span = as_interval(range, "--range")
+    if edges and (rule or bins or width):
+        raise InputError("--edges decides the bins by itself. Leave --rule, --bins and --width out.")
+    span = _each([as_interval(text, "--range") for text in range or ()])
 
     def estimate(data: Any, **data_options: Any) -> Any:
-        if width is not None:
-            cuts = bin_edges(data, width=width, range=span, **data_options)
+        if width or (rule and bins):
+            cuts = bin_edges(
+                data, _each(rule) or "fd", bins=_each(bins), width=_each(width), range=span, **data_options
+            )
             return hist_density(data, cuts, normalize, flow=flow, **data_options)
-        chosen = bins if bins is not None else _edges(edges) if edges else rule or "fd"
+        chosen = _each(bins or rule or [_edges(text) for text in edges or ["fd"]])
         return hist_density(data, chosen, normalize, range=span, flow=flow, **data_options)
 
     run(estimate, given)
+
+
+def _each(values: list[Any] | None) -> Any:
+    """An option that was given once holds for every axis."""
+    return values[0] if values and len(values) == 1 else values or None
 
 
 def _edges(text: str) -> Any:

@@ -14,8 +14,6 @@ from rhohat.samples.text_tables import TextFormat
 def read_data(given: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords `data`, `weights` and so on, from a command's arguments by name."""
     columns = given["column"] or [None]
-    if len(columns) > 1:
-        raise InputError(f"-c was given {len(columns)} times. Choose one column.")
     beside = {name: given[name] for name in ("weights", "mask", "times") if given.get(name) is not None}
     text_format = TextFormat(**{name: given[name] for name in TextFormat.__dataclass_fields__})
     file = Path(given["file"])
@@ -26,5 +24,7 @@ def read_data(given: Mapping[str, Any]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--meta {entry!r:.40} has no '='. Write it as KEY=VALUE.")
         meta[key] = value
-    passed_on = {name: given[name] for name in ("weight_kind", "n_eff", "unit")}
-    return dict(zip(["data", *beside], tables, strict=True)) | passed_on | {"meta": meta}
+    units = given["unit"]
+    passed_on = {name: given[name] for name in ("weight_kind", "n_eff")}
+    passed_on |= {"unit": units[0] if units and len(units) == 1 else units or None, "meta": meta}
+    return {"data": tables[: len(columns)]} | dict(zip(beside, tables[len(columns) :], strict=True)) | passed_on

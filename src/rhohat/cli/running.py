@@ -1,4 +1,4 @@
-"""What every estimating command does: read, estimate, write all of the files or none, and report."""
+"""What every command that has a result does: make it, write all of the files or none, and report."""
 
 from __future__ import annotations
 
@@ -19,20 +19,24 @@ from rhohat.engine.jit import on_first_compile
 from rhohat.errors import InputError
 from rhohat.plot.figure import new_axes
 from rhohat.store.atomic import replacing
-from rhohat.store.files import writer_for
+from rhohat.store.files import holds_model, writer_for
 
 _FIGURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 
 
 def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
-    """`given` holds the command's arguments by name."""
+    """Estimate a density from a table file. `given` holds the command's arguments by name."""
+    deliver(lambda: Findings.of(estimate(**read_data(given)), given), given, [given["file"]])
+
+
+def deliver(make: Callable[[], Findings], given: Mapping[str, Any], inputs: list[Path]) -> None:
     output, plot = given["output"], given["plot"]
-    _check_targets(given["file"], output, plot)
+    _check_targets(inputs, output, plot)
     with on_first_compile(_say_compiling), contextlib.ExitStack() as drafts:
         output_draft, plot_draft = (path and drafts.enter_context(replacing(path)) for path in (output, plot))
-        findings = Findings.of(estimate(**read_data(given)), given)
+        findings = make()
         if output:
-            writer_for(output)(findings.record(given.get("samples", False)), output_draft)
+            writer_for(output)(findings.record(given.get("samples", False), holds_model(output)), output_draft)
         if plot:
             _save_figure(findings, plot_draft)
         drafts.close()
@@ -42,14 +46,14 @@ def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
             print_summary(findings, [path for path in (output, plot) if path])
 
 
-def _check_targets(source: Path, output: Path | None, plot: Path | None) -> None:
+def _check_targets(inputs: list[Path], output: Path | None, plot: Path | None) -> None:
     if output:
         writer_for(output)
     if plot and plot.suffix.lower() not in _FIGURE_FORMATS:
         raise InputError(f"Cannot tell the format of {plot}. End its name in {', '.join(_FIGURE_FORMATS)}.")
-    for target in (output, plot):
-        if target and os.path.exists(target) and os.path.exists(source) and target.samefile(source):  # noqa: PTH110
-            raise InputError(f"{target} is the input file, and is never overwritten. Choose another name.")
+    for target in filter(os.path.exists, filter(None, (output, plot))):
+        if any(map(target.samefile, filter(os.path.exists, inputs))):
+            raise InputError(f"{target} is an input file, and is never overwritten. Choose another name.")
 
 
 def _say_compiling() -> None:
@@ -57,7 +61,8 @@ def _say_compiling() -> None:
 
 
 def _save_figure(findings: Findings, path: Path) -> None:
-    ax = findings.density.plot(new_axes(), levels=list(findings.regions), band=findings.band)
+    shown = {"levels": list(findings.regions), "band": findings.band}
+    ax = findings.density.plot(new_axes(), **{name: value for name, value in shown.items() if value})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The figure shows a box for each.
-        ax.figure.savefig(path)  # type: ignore[union-attr]
+        ax.figure.savefig(path)

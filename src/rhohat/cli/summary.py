@@ -11,37 +11,67 @@ from typing import Any
 import numpy as np
 
 from rhohat.cli.findings import Findings
+from rhohat.cli.sketches import sketch_of
 from rhohat.cli.terminal import printable
-from rhohat.plot.terminal import sketch
 
 _WIDEST = 76
 _MOST_LISTED = 12
 
 
 def print_summary(findings: Findings, written: list[Path]) -> None:
-    manifest, picture = findings.manifest, findings.density._picture()
-    unit = f" ({manifest['unit(x)']})" if manifest["unit(x)"] and not manifest["time"] else ""
-    missing = manifest["N_raw"] - manifest["N"]
-    title = f"{manifest['name']}{unit}: {manifest['N']:,} samples" + (f", {missing:,} missing" if missing else "")
-    if abs(manifest["n_eff"] - manifest["N"]) >= 0.5:
-        title += f", effective size {manifest['n_eff']:,.0f}"
-    edges, masses = picture.columns(max(min(shutil.get_terminal_size().columns - 4, _WIDEST), 24))
-    ascii_only = printable("█", sys.stdout) != "█"
-    drawing = sketch(picture.axis.from_numbers(edges), masses, ascii_only=ascii_only)
-    remarks = ["log axis"] * picture.log + [f"{picture.mass_beyond:.1%} lies beyond"] * (picture.mass_beyond > 1e-3)
-    rows = [*_method(manifest), *_results(findings), ("check", _check(manifest))]
+    manifest = findings.manifest
+    width = max(min(shutil.get_terminal_size().columns - 4, _WIDEST), 24)
+    drawing = sketch_of(findings.density, width, ascii_only=printable("█", sys.stdout) != "█")
+    is_grid = manifest["kind"] == "grid"
+    rows = [*(_grid(manifest) if is_grid else [*_method(manifest), *_results(findings)]), ("check", _check(manifest))]
     rows += [("note", note) for note in manifest["qc"]["notes"]] + [("wrote", str(path)) for path in written]
-    lines = [title, "", *(f"  {line}" for line in drawing), f"  ({'; '.join(remarks)})" if remarks else ""]
+    lines = [repr(findings.density) if is_grid else _title(manifest), "", *(f"  {line}" for line in drawing), ""]
     for line in [*lines, *(f"  {label:<10} {text}" for label, text in rows)]:
         print(printable(line.rstrip(), sys.stdout))
 
 
+def _title(manifest: dict[str, Any]) -> str:
+    names, units = (np.ravel(manifest[field]).tolist() for field in ("name", "unit(x)"))
+    labels = (
+        f"{name or 'x'} ({unit})" if unit and not manifest["time"] else name or "x"
+        for name, unit in zip(names, units, strict=True)
+    )
+    missing = manifest["N_raw"] - manifest["N"]
+    title = f"{', '.join(labels)}: {manifest['N']:,} samples" + (f", {missing:,} missing" if missing else "")
+    return title + (
+        f", effective size {manifest['n_eff']:,.0f}" if abs(manifest["n_eff"] - manifest["N"]) >= 0.5 else ""
+    )
+
+
+def _grid(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def span(field: str) -> str:
+        values = np.ravel(manifest[field])
+        return f"{values[0]:.10g}" if len(values) == 1 else f"{values.min():.10g} to {values.max():.10g}"
+
+    if manifest["regrids"]:
+        step = manifest["regrids"][-1]
+        yield "from", f"{' × '.join(map(str, step['from']))} {step['coordinates']} cells, by {step['method']}"
+    yield "mass", span("mass_preserve")
+    for label, field in (("cropped", "lost_mass"), ("masked", "masked_mass")):
+        if np.any(manifest[field]):
+            yield label, span(field)
+    if manifest["valid_fraction"] < 0.9995:
+        yield "known", f"{manifest['valid_fraction']:.1%} of the volume"
+
+
 def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if manifest["kind"] == "derived":
+        yield "density", f"{manifest['transform']['forward']} of a {manifest['source']['kind']}"
+        return
     if manifest["kind"] == "hist":
-        width = f"of width {manifest['Delta']:.4g}" if manifest["Delta"] else "of unequal width"
-        yield "histogram", f"{manifest['K']:,} bins {width}, rule {manifest['rule']}"
+        counts, widths, rules = (np.ravel(manifest[field]).tolist() for field in ("K", "Delta", "rule"))
+        width = f"of width {' × '.join(f'{own:.4g}' for own in widths)}" if all(widths) else "of unequal width"
+        yield (
+            "histogram",
+            f"{' × '.join(f'{own:,}' for own in counts)} bins {width}, rule {', '.join(dict.fromkeys(rules))}",
+        )
         if manifest["coverage"] < 1:
-            yield "outside", f"underflow {manifest['underflow']:,.10g}, overflow {manifest['overflow']:,.10g}"
+            yield "outside", f"underflow {manifest['underflow']}, overflow {manifest['overflow']}"
         return
     bandwidth, support, transform = manifest["bandwidth"], manifest["support"], manifest["transform"]
     space = f" in {bandwidth['space']}" if transform["name"] != "identity" else " s" if manifest["time"] else ""
@@ -74,10 +104,18 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _results(findings: Findings) -> Iterator[tuple[str, str]]:
     results = findings.results
-    yield "quartiles", _listed(findings.density.ppf([0.25, 0.5, 0.75]))
+    is_line = len(findings.density._axes) == 1
+    if is_line:
+        yield "quartiles", _listed(findings.density.ppf([0.25, 0.5, 0.75]))
     if "modes" in results:
-        yield "modes", _listed(results["modes"])
+        yield (
+            "modes",
+            _listed(results["modes"]) if is_line else "; ".join(map(_listed, results["modes"][:_MOST_LISTED])),
+        )
     for mass, region in findings.regions.items():
+        if not is_line:
+            yield f"{100 * mass:g}% region", f"density at least {region.threshold:.4g}"
+            continue
         parts = [_listed(ends, " to ") for ends in region.intervals[:_MOST_LISTED]]
         yield (
             f"{100 * mass:g}% region",
@@ -96,6 +134,12 @@ def _check(manifest: dict[str, Any]) -> str:
     qc = manifest["qc"]
     low = [name.replace("_", " ") for name, score in qc["scores"].items() if score is not None and score < 0.95]
     mass = "mass 1" if manifest.get("normalized", True) else "not normalised"
+    if manifest["kind"] == "grid":
+        mass = (
+            "no reference mass"
+            if manifest["M_ref"] is None
+            else f"mass kept to {max(manifest['mass_rel_err'], 1e-16):.0e}"
+        )
     return f"{mass}, q_score {manifest['q_score']:.2f} ({qc['status']}{': ' if low else ''}{', '.join(low)})"
 
 

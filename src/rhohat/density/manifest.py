@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
 from rhohat.samples.rows import Samples
 from rhohat.summary.census import Tally
@@ -22,32 +23,50 @@ _SCORE_WEIGHTS = {"mass": 4, "coverage": 2, "sensitivity": 2, "completeness": 1,
 _SENSITIVITY_LIMIT = 0.05
 
 
-def describe_samples(kind: str, samples: Samples, tally: Tally, size: float) -> dict[str, Any]:
-    """The opening fields of a manifest."""
-    meta = plain(samples.meta) if samples.meta else {}
+def describe_origin(kind: str, meta: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The opening fields of any manifest."""
+    if meta is not None and not isinstance(meta, Mapping):
+        raise InputError(f"meta must be a dict, not {type(meta).__name__}.")
+    given = plain(meta) if meta else {}
     return {
         "schema_version": SCHEMA_VERSION,
         "version": __version__,
         "kind": kind,
-        **describe_axis(samples.axis),
+        "timing": {name: given.pop(name, None) for name in _TIMING},
+        "provenance": dict.fromkeys(_PROVENANCE) | given,
+    }
+
+
+def describe_samples(kind: str, samples: Samples, tally: Tally, size: float) -> dict[str, Any]:
+    return {
+        **describe_origin(kind, samples.meta),
+        **describe_axes(samples.axes),
         "N": tally.kept,
         "N_raw": tally.kept + tally.missing,
         "missing_rate": tally.missing_rate,
         "W": in_callers_units(tally.weight, samples),
         "n_eff": size,
-        "timing": {name: meta.pop(name, None) for name in _TIMING},
-        "provenance": dict.fromkeys(_PROVENANCE) | meta,
     }
 
 
-def describe_axis(axis: Axis) -> dict[str, Any]:
-    time = {"kind": axis.time, "unit": axis.unit, "origin": axis.origin, "zone": axis.zone}
+def describe_axes(axes: Sequence[Axis]) -> dict[str, Any]:
+    """In several dimensions, the fields that belong to an axis are lists."""
+    times = [{"kind": a.time, "unit": a.unit, "origin": a.origin, "zone": a.zone} if a.time else None for a in axes]
     return {
-        "name": axis.name,
-        "unit(x)": axis.unit,
-        "unit(p_hat)": axis.density_unit,
-        "time": time if axis.time else None,
+        "name": per_axis([axis.name for axis in axes]),
+        "unit(x)": per_axis([axis.unit for axis in axes]),
+        "unit(p_hat)": density_unit(axes),
+        "time": per_axis(times) if any(times) else None,
     }
+
+
+def per_axis(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def density_unit(axes: Sequence[Axis]) -> str | None:
+    units = [axis.unit for axis in axes if axis.unit]
+    return Axis(unit=" ".join(units)).density_unit if len(units) == len(axes) else None
 
 
 def in_callers_units(weights: Any, samples: Samples) -> Any:
@@ -69,7 +88,7 @@ def graded(
         "coverage": coverage,
         "sensitivity": None if sensitivity is None else _passes(sensitivity, _SENSITIVITY_LIMIT),
         "completeness": 1 - manifest["missing_rate"],
-        "sample_size": min(1.0, manifest["n_eff"] / 30),
+        "sample_size": manifest["n_eff"] and min(1.0, manifest["n_eff"] / 30),
     }
     applied = [(score, _SCORE_WEIGHTS[name]) for name, score in scores.items() if score is not None]
     q_score = sum(score * weight for score, weight in applied) / sum(weight for _, weight in applied)

@@ -49,6 +49,15 @@ class Picture:
     def mass_beyond(self) -> float:
         return float(1 - np.diff(self.curve.cdf(np.array(self.span)))[0])
 
+    @property
+    def quantity(self) -> str:
+        return "density" if self.scale == 1 else "count density"
+
+    def label(self, unnamed: str) -> str:
+        axis = self.axis
+        unit = "UTC" if axis.zone else None if axis.time == "instant" else axis.unit
+        return (axis.name or unnamed) + (f" ({unit})" if unit else "")
+
     def columns(self, count: int) -> tuple[Floats, Floats]:
         """Edges of columns of equal width on the screen, and the mass in each."""
         edges = (np.geomspace if self.log else np.linspace)(*self.span, count + 1)
@@ -61,14 +70,12 @@ class Picture:
             at = self.axis.to_numbers(band.x, "band.x")
             label = f"{100 * band.level:g}% {band.kind} band"
             shadings.append(Shading(band.x, self._heights(at, band.lower), self._heights(at, band.upper), label))
-        name, unit = self.axis.name or "x", self.axis.unit
-        quantity = "density" if self.scale == 1 else "count density"
-        per = " per decade" if self.log else f" ({self.axis.density_unit})" if unit else ""
+        per = " per decade" if self.log else f" ({self.axis.density_unit})" if self.axis.unit else ""
         return Drawing(
             x=self.axis.from_numbers(x),
             heights=heights,
-            x_label=f"{name} (UTC)" if self.axis.zone else f"{name} ({unit})" if unit and not self.axis.time else name,
-            y_label=quantity + per,
+            x_label=self.label("x"),
+            y_label=self.quantity + per,
             log=self.log,
             filled=not shadings,
             shadings=shadings,

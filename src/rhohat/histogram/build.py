@@ -9,10 +9,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from rhohat.arrays import Floats
-from rhohat.density.manifest import DEFAULT_EPS_NORM, describe_samples
+from rhohat.density.manifest import DEFAULT_EPS_NORM, describe_samples, per_axis
 from rhohat.errors import ConservationError, InputError
-from rhohat.histogram.density import Bins, Histogram
+from rhohat.histogram.bins import Bins
+from rhohat.histogram.density import Histogram
 from rhohat.histogram.edges import choose_edges
+from rhohat.histogram.shapes import shaped
 from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import checked_bin_sums
@@ -25,13 +27,14 @@ def hist_density(
     edges: Any = "fd",
     normalize: bool = True,
     *,
-    range: tuple[Any, Any] | None = None,
+    range: Any = None,
     flow: bool = False,
     **data_options: Unpack[DataOptions],
 ) -> Histogram:
     """A histogram as a density: p_hat_j = (weight in bin j) / (weight in all bins × Δ_j)  (S92-18, S92-19).
 
-    `edges` is a rule of `bin_edges`, a number of equal bins, or the edges themselves. Bins are
+    `edges` is a rule of `bin_edges`, a number of equal bins, or the edges themselves; for data of several
+    columns, it may be one of these for each. Bins are
     [e_j, e_j+1), and the last is closed. Samples beyond the edges are reported as `underflow` and `overflow`;
     `flow=True` adds an outer bin on each side that reaches the extreme finite sample. With
     `normalize=False`, p_hat is the weight in a bin over its width.
@@ -41,33 +44,36 @@ def hist_density(
     """
     started = time.perf_counter()
     samples = as_samples(data, **data_options)
-    binning = choose_edges(samples, edges, range)
-    cuts = _with_outer_bins(samples, binning.edges) if flow else binning.edges
+    binnings = choose_edges(samples, edges, range)
+    cuts = tuple(
+        _with_outer_bins(samples.column(j), own.edges) if flow else own.edges for j, own in enumerate(binnings)
+    )
     samples, sums = checked_bin_sums(samples, cuts)
     weights, squares = sums.totals()
-    squares = weights if samples.frequency else squares
-    if not weights[1:-1].any():
-        raise InputError(
-            f"No sample lies between the edges {cuts[0]:.6g} and {cuts[-1]:.6g}. Widen them, or leave them out."
-        )
+    bins = Bins(cuts, weights, weights if samples.frequency else squares, samples.weight_exponent, bool(normalize))
+    if not bins.inside:
+        spans = ", ".join(f"{own[0]:.6g} and {own[-1]:.6g}" for own in cuts)
+        raise InputError(f"No sample lies between the edges {spans}. Widen them, or leave them out.")
     total = sums.tally.weight
     mass_error = abs(float(weights.sum()) - total) / total
     if not mass_error <= DEFAULT_EPS_NORM:
         raise ConservationError(f"The bins hold {weights.sum():.17g} of the weight {total:.17g}. Please report this.")
-    size = samples.n_eff or total**2 / float(squares.sum())
-    facts: dict[str, Any] = describe_samples(Histogram.KIND, samples, sums.tally, size) | {
+    size = bins.size
+    facts: dict[str, Any] = describe_samples(Histogram.KIND, samples, sums.tally, samples.n_eff or size) | {
         "mode": "hist-pdf",
-        "rule": binning.rule,
-        "capped": binning.capped,
-        "rounding_step": binning.step or None,
+        "n_kish": size,
+        "rule": per_axis([own.rule for own in binnings]),
+        "capped": any(own.capped for own in binnings),
+        "rounding_step": per_axis([own.step or None for own in binnings]),
         "flow": bool(flow),
         "weighted": samples.weights is not None,
         "weight_kind": "frequency" if samples.frequency else None if samples.weights is None else "relative",
         "mass_rel_err": mass_error,
-        "qc": {"Z": 1.0, "eps_norm": DEFAULT_EPS_NORM, "notes": binning.notes},
+        "regrids": [],
+        "qc": {"Z": 1.0, "eps_norm": DEFAULT_EPS_NORM, "notes": [note for own in binnings for note in own.notes]},
     }
     facts["qc"]["runtime_ms"] = 1e3 * (time.perf_counter() - started)
-    return Histogram._of(Bins(cuts, weights, squares, samples.weight_exponent, bool(normalize)), samples.axis, facts)
+    return shaped(bins, samples.axes, facts)
 
 
 def _with_outer_bins(samples: Samples, edges: Floats) -> Floats:

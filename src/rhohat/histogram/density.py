@@ -1,203 +1,234 @@
-"""`Histogram`."""
+"""`Histogram`: what is the same in any number of dimensions."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rhohat.arrays import Array, Floats, Matrix, read_only
-from rhohat.density.bands import LinearEstimate
-from rhohat.density.curve import Curve
-from rhohat.density.manifest import graded
-from rhohat.density.pdfref import PdfRef
-from rhohat.density.piecewise import Piecewise
+from rhohat.arrays import Array, Floats, read_only
+from rhohat.density.manifest import density_unit, describe_axes, graded, per_axis
+from rhohat.density.pdfref import PdfRef, position_variable
 from rhohat.errors import InputError
+from rhohat.grid.overlap import coarsened, refined
+from rhohat.grid.regrid import DEFAULT_TOL, RegridOptions, check_conserved
+from rhohat.histogram.bins import Bins
+from rhohat.histogram.edges import checked_edges, edges_per_axis, range_per_axis
+from rhohat.histogram.uhi import UhiHistogram
 from rhohat.samples.axis import Axis
 from rhohat.store.record import BOUNDS, Record, Variable
-from rhohat.summary.locator import Locator
-from rhohat.summary.points import Points
-
-
-@dataclass(frozen=True, eq=False)
-class Bins:
-    """Edges, with Σw and Σw² as [underflow, bin 1, ..., bin K, overflow]."""
-
-    edges: Floats
-    weights: Array
-    squares: Array
-    exponent: int
-    """The caller's weights are these times 2 to this power."""
-    normalized: bool
-
-    @cached_property
-    def inside(self) -> float:
-        return float(self.weights[1:-1].sum())
-
-    @property
-    def size(self) -> float:
-        """Kish's effective size of all the samples."""
-        return float(self.weights.sum()) ** 2 / float(self.squares.sum())
-
-    def unscaled(self, weights: Any) -> Any:
-        return np.ldexp(weights, self.exponent) if self.exponent else weights
-
-    def cropped(self, low: float, high: float) -> Bins:
-        """The bins from low to high. A bin that is cut shares its weight by width."""
-        edges = np.concatenate(([low], self.edges[(self.edges > low) & (self.edges < high)], [high]))
-        first = int(np.searchsorted(self.edges, low, side="right"))
-        kept = slice(first, first + len(edges) - 1)
-        shares = np.diff(edges) / np.diff(self.edges)[first - 1 : kept.stop - 1]
-        cut_below = (low - self.edges[first - 1]) / (self.edges[first] - self.edges[first - 1])
-        cut_above = (self.edges[kept.stop - 1] - high) / (self.edges[kept.stop - 1] - self.edges[kept.stop - 2])
-
-        def crop(sums: Array) -> Array:
-            under = sums[:first].sum() + cut_below * sums[first]
-            over = sums[kept.stop :].sum() + cut_above * sums[kept.stop - 1]
-            return np.concatenate(([under], sums[kept] * shares, [over]))
-
-        return Bins(edges, crop(self.weights), crop(self.squares), self.exponent, self.normalized)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Histogram(PdfRef):
     """A density that is constant in each bin. `hist_density` makes one.
 
-    If it was made with `normalize=False`, then `p_hat`, `pdf` and the errors are in weight per unit of x,
-    while `cdf`, `ppf`, `sample` and the moments still describe its shape.
+    In several dimensions, what belongs to an axis is a tuple with an entry for each. If it was made with
+    `normalize=False`, then `p_hat`, `pdf` and the errors are in weight per unit of volume, while `cdf`, `ppf`,
+    `sample` and the moments still describe its shape.
     """
 
     KIND: ClassVar[str] = "hist"
+    TITLE: ClassVar[str] = "Histogram"
 
     _bins: Bins
 
     @property
-    def edges(self) -> Array:
-        return read_only(self._axis.from_numbers(self._bins.edges))
+    def edges(self) -> Any:
+        return self._published(self._bins.edges)
 
     @property
-    def centers(self) -> Array:
-        return self._axis.from_numbers(self._centres)
+    def centers(self) -> Any:
+        return self._published(self._bins.centres)
 
     @property
-    def widths(self) -> Floats:
+    def widths(self) -> Any:
         """Δ_j; in seconds for times."""
-        return read_only(self._curve.pieces.widths)
+        return per_axis([read_only(widths) for widths in self._bins.widths])
 
     @property
     def counts(self) -> Array:
         """The weight in each bin: integers if there are no weights."""
-        return read_only(self._bins.unscaled(self._bins.weights[1:-1]))
+        return read_only(self._bins.unscaled(self._bins.weights[self._bins.inner]))
 
     @property
     def p_hat(self) -> Floats:
         """The density in each bin."""
-        return read_only(self._curve.pieces.coefficients[:, 0]) if self._bins.normalized else self.counts / self.widths
+        return read_only(self._bins.heights if self._bins.normalized else self.counts / self._bins.volumes)
 
     @property
-    def underflow(self) -> float:
+    def errors(self) -> Floats:
+        """The standard error of `p_hat` in each bin."""
+        bins = self._bins
+        inflation = np.sqrt(self._facts["n_kish"] / self._facts["n_eff"])
+        if bins.normalized:
+            return bins.errors() * inflation
+        return bins.unscaled(np.sqrt(bins.squares[bins.inner])) / bins.volumes * inflation
+
+    @property
+    def underflow(self) -> Any:
         """The weight below the first edge."""
-        return self._bins.unscaled(self._bins.weights[0]).item()
+        return self._flow(0)
 
     @property
-    def overflow(self) -> float:
+    def overflow(self) -> Any:
         """The weight above the last edge."""
-        return self._bins.unscaled(self._bins.weights[-1]).item()
+        return self._flow(-1)
 
-    @classmethod
-    def _of(cls, bins: Bins, axis: Axis, facts: dict[str, Any]) -> Self:
-        edges = bins.edges
+    def bias(self) -> Floats:
+        """An estimate of the bias of `p_hat` at each bin's centre: Δ² p'' / 24 (S92-27), summed over the axes."""
+        return self._bins.bias() * self._scale
+
+    def refine(self, k: int | Sequence[int]) -> Histogram:
+        """Each bin cut into k equal parts along each axis. They share its weight, and add no detail."""
+        return self._on(refined(self._bins.edges, k))
+
+    def coarsen(self, k: int | Sequence[int]) -> Histogram:
+        """Every k bins joined along each axis. If k does not divide their number, the last group is smaller."""
+        return self._on(coarsened(self._bins.edges, k))
+
+    def with_cells(self, edges: Any, options: RegridOptions) -> Histogram:
+        """What `regrid` calls."""
+        if options.coords not in (None, "cartesian") or options.min_coverage:
+            raise InputError("A histogram has cartesian cells, and none is missing. Leave coords and min_coverage out.")
+        given = edges_per_axis(edges.edges if isinstance(edges, Histogram) else edges, len(self._axes))
+        return self._on(
+            [checked_edges(own, axis) for own, axis in zip(given, self._axes, strict=True)], options.crop, options.tol
+        )
+
+    def marginal(self, axes: Any) -> Histogram:
+        numbers = self._axis_numbers(axes)
+        kept = tuple(self._axes[number] for number in numbers)
+        facts = self._open_facts() | describe_axes(kept)
+        if len(self._axes) > 1:
+            facts |= {name: per_axis([facts[name][number] for number in numbers]) for name in ("rule", "rounding_step")}
+            facts["marginal_of"] = {"name": self._facts["name"], "coverage": self._coverage}
+        return self._of(self._bins.marginal(numbers), kept, facts)
+
+    def __add__(self, other: Any) -> Histogram:
+        """The histogram of both sets of samples."""
+        if not isinstance(other, Histogram):
+            return self if isinstance(other, int) and not other else NotImplemented  # sum() starts from 0.
+        pairs = list(zip(self._axes, self._bins.edges, other._axes, other._bins.edges, strict=False))
+        if len(self._axes) != len(other._axes) or not all(
+            (a.unit, a.time) == (b.unit, b.time) and np.array_equal(a.from_numbers(x), b.from_numbers(y))
+            for a, x, b, y in pairs
+        ):
+            raise InputError("Only histograms with equal edges and units add. Give both the same edges, or regrid one.")
+        first, second, bins = self._open_facts(), other._facts, self._bins + other._bins
+        kinds = {first["weight_kind"], second["weight_kind"]} - {None}
+        if len(kinds) > 1 or self._bins.normalized != other._bins.normalized:
+            raise InputError("The histograms differ in weight_kind or normalize. Make both with the same options.")
+        sums = {name: first[name] + second[name] for name in ("N", "N_raw")}
+        correlation = max(facts["n_kish"] / facts["n_eff"] for facts in (first, second))
+        facts = (
+            first
+            | sums
+            | {
+                "missing_rate": 1 - sums["N"] / sums["N_raw"],
+                "W": bins.unscaled(float(bins.weights.sum())),
+                "n_kish": bins.size,
+                "n_eff": bins.size / correlation,
+                "weighted": bool(kinds),
+                "weight_kind": min(kinds, default=None),
+                "mass_rel_err": max(first["mass_rel_err"], second["mass_rel_err"]),
+                "summands": first.get("summands", 1) + second.get("summands", 1),
+            }
+        )
+        return self._of(bins, self._axes, facts)
+
+    __radd__ = __add__
+
+    def to_uhi(self) -> UhiHistogram:
+        """The counts and their variances, as `hist.Hist`, `boost_histogram.Histogram` and mplhep take them."""
+        bins = self._bins
         with np.errstate(over="ignore"):
-            heights = bins.weights[1:-1] / bins.inside / (edges[1:] - edges[:-1])
-        if not heights.max() < np.inf:
-            raise InputError("The bins are so narrow that the density overflows. Rescale the data.")
-        curve = Curve(Piecewise(edges, heights.reshape(-1, 1)), (float(edges[0]), float(edges[-1])))
-        return cls(curve, axis, facts, bins)
+            variances = bins.unscaled(bins.unscaled(bins.squares * (self._facts["n_kish"] / self._facts["n_eff"])))
+        return UhiHistogram.of(bins.edges, self._axes, bins.unscaled(bins.weights), variances)
 
-    @property
-    def _centres(self) -> Floats:
-        return self._bins.edges[:-1] + self._curve.pieces.widths / 2
+    @staticmethod
+    def _of(bins: Bins, axes: tuple[Axis, ...], facts: dict[str, Any]) -> Any:
+        from rhohat.histogram.shapes import shaped  # Its classes derive from this one.
+
+        return shaped(bins, axes, facts)
 
     @property
     def _scale(self) -> float:
         return 1.0 if self._bins.normalized else float(self._bins.unscaled(self._bins.inside))
 
     @property
-    def _tolerance(self) -> float:
-        return 0.0
-
-    def _summary(self) -> str:
-        low, high = self.support
-        span = f"{low} to {high}" if self._axis.time else f"{low:.6g} to {high:.6g}"
-        return f"{len(self._bins.edges) - 1:,} bins from {span}, rule={self._facts['rule']}"
-
-    def _pdf(self, x: Floats) -> Floats:
-        return self._curve.pdf(x) if self._bins.normalized else self._per_bin(self.p_hat)(x)
-
-    def _raw_pdf(self, x: Floats) -> Floats:
-        return self._per_bin(self.counts / self.widths)(x)
-
-    def _per_bin(self, values: Floats) -> Piecewise:
-        return Piecewise(self._bins.edges, values.reshape(-1, 1))
-
-    def _stderr(self, x: Floats) -> Floats:
-        return self._per_bin(self._bin_errors)(x)
+    def _coverage(self) -> float:
+        return self._bins.inside / float(self._bins.weights.sum())
 
     @property
-    def _bin_errors(self) -> Floats:
-        """sqrt(Σ w² (1[in the bin] - P)²) / (W Δ), over the samples in range. S92-28 for equal weights."""
+    def _mass_error(self) -> float:
+        return abs(float((self.p_hat * self._bins.volumes).sum()) / self._scale - 1)
+
+    def _published(self, positions: Sequence[Floats]) -> Any:
+        return per_axis([read_only(axis.from_numbers(x)) for axis, x in zip(self._axes, positions, strict=True)])
+
+    def _flow(self, end: int) -> Any:
         bins = self._bins
-        shares, squares = bins.weights[1:-1] / bins.inside, bins.squares[1:-1]
-        variances = squares * (1 - shares) ** 2 + np.maximum(squares.sum() - squares, 0) * shares**2
-        return np.sqrt(variances * (bins.size / self._facts["n_eff"])) / bins.inside / self.widths * self._scale
+        return per_axis([bins.unscaled(bins.weights.take(end, axis).sum()).item() for axis in range(len(self._axes))])
 
-    def _band_points(self) -> Floats:
-        ends = np.searchsorted(self._bins.edges, self._curve.quantiles(np.array([0.025, 0.975])))
-        return self._centres[max(ends[0] - 1, 0) : max(ends[1], 1)]
+    def _summary(self) -> str:
+        rule = self._facts["rule"]
+        shape = " × ".join(f"{len(edges) - 1:,}" for edges in self._bins.edges)
+        return f"{shape} bins, rule={rule if isinstance(rule, str) else '/'.join(dict.fromkeys(rule))}"
 
-    def _linear_estimate(self, x: Floats, kind: str) -> LinearEstimate:  # noqa: ARG002
-        bins = self._bins
-        slots = Locator.of(bins.edges, len(x)).slots(x)
-        inside = (slots >= 1) & (slots < len(bins.edges))
-        heights = np.where(inside, 1 / self.widths[np.clip(slots - 1, 0, len(self.widths) - 1)], 0.0)
-        occupied = np.flatnonzero(bins.weights[1:-1]) + 1
-        weights, squares = bins.weights[occupied].astype(float), bins.squares[occupied].astype(float)
-        cells = Points(self._centres[occupied - 1], weights, squares, weights)
-        size = cells.size * self._facts["n_eff"] / bins.size
+    def _raw_pdf(self, x: Floats) -> Floats:
+        return self._pdf(x) * (float(self._bins.unscaled(self._bins.inside)) / self._scale)
 
-        def influence(block: slice) -> Matrix:
-            return (occupied[:, None] == slots[block]) * heights[block]
+    def _on(self, edges: Sequence[Floats], crop: bool = False, tol: float = DEFAULT_TOL) -> Histogram:
+        old, new = self._bins, self._bins.on(edges)
+        if crop and not new.inside:
+            raise InputError("No weight lies between the new edges. Widen them.")
+        # What left the bins is in the flow, and all of it together must still be there.
+        before, lost = old.inside, float(new.weights.sum() - new.inside - (old.weights.sum() - old.inside))
+        lost = lost if abs(lost) > 1e-14 * old.weights.sum() else 0.0
+        masses = (np.array(float(old.unscaled(mass))) for mass in (before, before, new.inside, lost))
+        error = check_conserved(*masses, crop=crop, tol=tol)
+        facts = self._open_facts() | {"mass_rel_err": max(error, self._facts["mass_rel_err"])}
+        step = {
+            "from": self.counts.shape,
+            "M_ref": old.unscaled(before),
+            "lost_mass": old.unscaled(lost),
+            "mass_rel_err": error,
+        }
+        return self._of(new, self._axes, facts | {"regrids": [*facts["regrids"], step]})
 
-        return LinearEstimate(self._curve.pdf(x), cells, influence, size, np.maximum(heights / size, 1e-300))
-
-    def _restricted(self, domain: tuple[float, float]) -> Self:
-        restricted = super()._restricted(domain) if domain[0] > -np.inf or domain[1] < np.inf else self
-        bins = self._bins if restricted.support == self.support else self._bins.cropped(*restricted._curve.support)
-        facts = restricted._facts
+    def _restricted(self, domain: Any) -> Self:
+        bins, facts = self._bins, self._facts
+        edges = []
+        for own, axis, pair in zip(bins.edges, self._axes, range_per_axis(domain, len(self._axes)), strict=True):
+            low, high = (own[0], own[-1]) if pair is None else axis.to_interval(pair, "domain")
+            edges.append(np.unique(np.clip(own, low, high)))
+        if not all(map(np.array_equal, edges, bins.edges)):
+            if min(map(len, edges)) < 2 or not (bins := bins.on(edges)).inside:
+                raise InputError("The density has no mass in that domain. Choose one nearer the data.")
+            facts = self._renormalized_facts(per_axis([own[[0, -1]] for own in edges]), bins.inside / self._bins.inside)
         if not bins.normalized:
             facts = {name: value for name, value in facts.items() if name != "q_score"}
             facts["qc"] = facts["qc"] | {"Z": float(bins.unscaled(bins.inside))}
-        return self._of(replace(bins, normalized=True), self._axis, facts)
+        return self._of(replace(bins, normalized=True), self._axes, facts)
 
     def _finish_manifest(self) -> dict[str, Any]:
-        bins, widths = self._bins, self.widths
-        total = float(self.p_hat @ widths)
-        coverage = bins.inside / float(bins.weights.sum())
-        equal = np.ptp(widths) <= 1e-9 * widths[0] + 4 * np.spacing(np.abs(bins.edges).max())
+        bins = self._bins
+        total = float((self.p_hat * bins.volumes).sum())
         manifest: dict[str, Any] = self._facts | {
             "normalized": bins.normalized,
-            "K": len(widths),
-            "edges": bins.edges,
-            "centers": self._centres,
-            "Delta": (bins.edges[-1] - bins.edges[0]) / len(widths) if equal else None,
-            "Delta_j": widths,
+            "K": per_axis([len(widths) for widths in bins.widths]),
+            "edges": per_axis(bins.edges),
+            "centers": per_axis(bins.centres),
+            "Delta": per_axis([_common_width(edges) for edges in bins.edges]),
+            "Delta_j": self.widths,
             "counts": self.counts,
             "p_hat": self.p_hat,
             "underflow": self.underflow,
             "overflow": self.overflow,
-            "coverage": coverage,
+            "coverage": self._coverage,
             "sum_pDelta": total,
             **dict.fromkeys(("mass_preserve", "M_ref", "coordinates", "valid_fraction")),
         }
@@ -206,35 +237,43 @@ class Histogram(PdfRef):
             "sum_pDelta": total,
             "mass_rel_err": manifest["mass_rel_err"],
         }
-        return graded(manifest, max(abs(total / self._scale - 1), manifest["mass_rel_err"]), coverage)
+        return graded(manifest, max(self._mass_error, manifest["mass_rel_err"]), self._coverage)
 
     def _table(self) -> dict[str, Variable]:
-        unit = self._axis.density_unit
-        centres = self._position_variable(self._centres)
-        return {
-            "x": centres._replace(attrs=centres.attrs | {"bounds": "x_bounds"}),
-            "x_bounds": Variable(("x", BOUNDS), np.stack([self.edges[:-1], self.edges[1:]], axis=1), {}),
-            "counts": Variable.described(self.counts, "weight in the bin"),
-            "p_hat": Variable.described(
-                self.p_hat, "probability density" if self._bins.normalized else "count density", unit
-            ),
-            "stderr": Variable.described(self._bin_errors, "standard error of p_hat", unit),
+        dims = (
+            tuple("xyz"[: len(self._axes)]) if len(self._axes) <= 3 else tuple(f"x{j}" for j in range(len(self._axes)))
+        )
+        table = {}
+        for dim, axis, edges, centres in zip(dims, self._axes, self._bins.edges, self._bins.centres, strict=True):
+            table[dim] = position_variable(axis, centres, dim)
+            table[dim].attrs["bounds"] = f"{dim}_bounds"
+            table[f"{dim}_bounds"] = Variable(
+                (dim, BOUNDS), axis.from_numbers(np.stack([edges[:-1], edges[1:]], axis=1)), {}
+            )
+        unit, quantity = density_unit(self._axes), "probability" if self._bins.normalized else "count"
+        return table | {
+            "counts": Variable.described(self.counts.astype(float), "weight in the bin", None, dims),
+            "p_hat": Variable.described(self.p_hat, f"{quantity} density", unit, dims),
+            "stderr": Variable.described(self.errors, "standard error of p_hat", unit, dims),
         }
 
     def _to_model(self, samples: bool) -> tuple[dict[str, Any], dict[str, Array]]:
         if samples:
             raise InputError("A histogram keeps no samples, and needs none. Save it without samples=True.")
         bins = self._bins
-        settings = {
-            "exponent": bins.exponent,
-            "normalized": bins.normalized,
-            "whole": bins.weights.dtype.kind == "i",
-        }
-        return settings, {"edges": bins.edges, "sums": np.array([bins.weights, bins.squares], dtype=float)}
+        settings = {"exponent": bins.exponent, "normalized": bins.normalized, "whole": bins.weights.dtype.kind == "i"}
+        arrays = {f"edges{number}": edges for number, edges in enumerate(bins.edges)}
+        return settings, arrays | {"sums": np.array([bins.weights, bins.squares], dtype=float)}
 
     @classmethod
-    def _from_model(cls, record: Record, axis: Axis, facts: dict[str, Any]) -> Self:
+    def _from_model(cls, record: Record, axes: tuple[Axis, ...], facts: dict[str, Any]) -> Self:
         settings = record.settings
         weights, squares = record.arrays["sums"].astype(np.int64 if settings["whole"] else float)
-        bins = Bins(record.arrays["edges"], weights, squares, settings["exponent"], settings["normalized"])
-        return cls._of(bins, axis, facts)
+        edges = tuple(record.arrays[f"edges{number}"] for number in range(len(axes)))
+        return cls._of(Bins(edges, weights, squares, settings["exponent"], settings["normalized"]), axes, facts)
+
+
+def _common_width(edges: Floats) -> float | None:
+    widths = np.diff(edges)
+    equal = np.ptp(widths) <= 1e-9 * widths[0] + 4 * np.spacing(np.abs(edges).max())
+    return float(edges[-1] - edges[0]) / len(widths) if equal else None

@@ -136,12 +136,12 @@ def local_roughness(recipe: Recipe, y: Floats, widths: Floats | float) -> Floats
     if recipe.kernel.is_gaussian:
         unit = unit if bounded else replace(unit, bounds=(0.0, math.inf))
         cuts = np.linspace(0, min(unit.bounds[1], 2 * zone_width(unit)), 33)
-        nodes, weights = np.polynomial.legendre.leggauss(4)
+        nodes, unit_weights = np.polynomial.legendre.leggauss(4)
         sources: Floats = (cuts[:-1, None] + cuts[1] * (nodes + 1) / 2).ravel()
-        weights = np.tile(weights * cuts[1] / 2, 32)[:, None]
+        weights: Floats = np.tile(unit_weights * cuts[1] / 2, 32)[:, None]
     else:  # Nodes that move with y, so that none straddles the kernel's end.
-        nodes, weights = (array.T for array in recipe.kernel.quadrature(*_limits(unit, distances)))
-        sources = distances - nodes
+        offsets, shares = recipe.kernel.quadrature(*_limits(unit, distances))
+        sources, weights = distances - offsets.T, shares.T
     kernels = influence(unit, distances, sources, 1.0)
     roughness = (weights * kernels**2).sum(axis=0) / (weights * kernels).sum(axis=0)
     return np.interp(

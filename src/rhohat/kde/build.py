@@ -100,6 +100,8 @@ def kde_build(
     if (times is None) != (tau is None):
         raise InputError("Time decay needs both times and tau. Give both, or neither.")
     samples, time_column = samples_and_times(data, times, **data_options)
+    if len(samples.axes) > 1:
+        raise InputError(f"data has {len(samples.axes)} columns, and a KDE has one variable. Pass one column.")
     options = Options.checked(
         samples.axis,
         kernel=kernel,
@@ -132,9 +134,9 @@ def kde_build(
     outcome = _smooth(survey, options) if options.noise is None else deconvolve(survey, options)
     facts, rebuild = describe(survey, options, outcome, decay, 1e3 * (time.perf_counter() - started))
     return Kde(
-        outcome.curve,
-        samples.axis,
+        samples.axes,
         facts,
+        outcome.curve,
         outcome.recipe,
         rebuild,
         outcome.smoother,

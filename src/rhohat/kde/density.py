@@ -12,7 +12,7 @@ from rhohat.arrays import Array, Flags, Floats, Matrix
 from rhohat.density.bands import LinearEstimate, generator
 from rhohat.density.curve import REAL_LINE, Curve
 from rhohat.density.manifest import graded
-from rhohat.density.pdfref import PdfRef
+from rhohat.density.univariate import Univariate
 from rhohat.errors import InputError, check_count, check_number, check_size
 from rhohat.kde import boundary, uncertainty
 from rhohat.kde.deconvolution import Deconvolution
@@ -32,10 +32,11 @@ _PAIRS = ("support", "soft_bounds")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Kde(PdfRef):
+class Kde(Univariate):
     """A kernel density estimate. `kde_build` makes one."""
 
     KIND: ClassVar[str] = "kde"
+    TITLE: ClassVar[str] = "Kde"
 
     _recipe: Recipe
     _options: dict[str, Any]
@@ -242,7 +243,7 @@ class Kde(PdfRef):
         return settings, arrays
 
     @classmethod
-    def _from_model(cls, record: Record, axis: Axis, facts: dict[str, Any]) -> Self:
+    def _from_model(cls, record: Record, axes: tuple[Axis, ...], facts: dict[str, Any]) -> Self:
         settings, arrays = record.settings, record.arrays
         curve = Curve.from_model(settings, arrays)
         bounds, *pairs = (tuple(pair) for pair in arrays["bounds"].tolist())
@@ -258,7 +259,7 @@ class Kde(PdfRef):
                 replace(curve.pieces, breaks=arrays["raw_breaks"], coefficients=arrays["raw_coefficients"]),
                 ruler=curve.ruler,
             )
-        return cls(curve, axis, facts, recipe, options, smoother, None, raw)
+        return cls(axes, facts, curve, recipe, options, smoother, None, raw)
 
 
 def _log(values: Floats) -> Floats:

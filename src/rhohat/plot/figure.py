@@ -43,12 +43,17 @@ def new_axes() -> Axes:
     return Figure(figsize=(7, 4.2), dpi=150, layout="constrained").subplots()
 
 
-def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
+def current_axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
 
-        ax = plt.gca()
-    x = _plottable(drawing.x)
+    return plt.gca()
+
+
+def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
+    ax = current_axes(ax)
+    x = plottable(drawing.x)
     earlier = [(ax.get_xlim(), ax.get_ylim()[1])] if ax.has_data() else []
     if drawing.log:
         ax.set_xscale("log")
@@ -60,7 +65,7 @@ def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
         # Nested regions darken inwards. A band is grey, so that it differs from them without colour.
         look = fill | {"alpha": 0.15 + 0.1 * depth} if not shading.lower.any() else {"color": "0.3", "alpha": 0.25}
         ax.fill_between(
-            _plottable(shading.x),
+            plottable(shading.x),
             shading.lower,
             shading.upper,
             label=shading.label,
@@ -77,9 +82,8 @@ def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
 
 
 def _label(ax: Axes, drawing: Drawing) -> None:
-    in_seconds = drawing.x.dtype.kind == "m"
     # Names are the user's text, never mathematics to typeset.
-    ax.set_xlabel(f"{drawing.x_label} (s)" if in_seconds else drawing.x_label, parse_math=False)
+    ax.set_xlabel(drawing.x_label, parse_math=False)
     ax.set_ylabel(drawing.y_label, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     if drawing.x.dtype.kind == "M":
@@ -90,6 +94,6 @@ def _label(ax: Axes, drawing: Drawing) -> None:
         ax.set_title(drawing.remark, loc="right", fontsize="small", color="0.35")
 
 
-def _plottable(x: Array) -> Array:
+def plottable(x: Array) -> Array:
     """Matplotlib has an axis for dates, but none for durations."""
     return x / np.timedelta64(1, "s") if x.dtype.kind == "m" else x

@@ -41,3 +41,12 @@ def _tick_labels(values: Array) -> list[str]:
             for digits in range(3, 15)
         ]
     return next((labels for labels in spellings if len(set(labels)) == len(labels)), spellings[-1])
+
+
+def shade(values: Array, *, ascii_only: bool = False) -> list[str]:
+    """One character for each value of an array with a row for each x; y runs upwards, and NaN is blank."""
+    levels = " .:-=+*#@" if ascii_only else " ·░▒▓█"
+    low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    scaled = (values - low) / ((high - low) or 1.0)
+    steps = np.where(np.isnan(values) | (values == 0), 0, 1 + np.nan_to_num(scaled) * (len(levels) - 1.001))
+    return ["".join(levels[step] for step in row) for row in steps.astype(int).T[::-1]]

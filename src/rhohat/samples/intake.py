@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack, get_args
 
 import numpy as np
@@ -12,6 +13,7 @@ from rhohat.choices import WeightKind
 from rhohat.errors import InputError, check_choice, check_number
 from rhohat.samples.axis import Axis
 from rhohat.samples.containers import Column, as_column, as_frame, frame_column, split_columns
+from rhohat.samples.joint import JointSamples
 from rhohat.samples.rows import Samples
 
 
@@ -26,7 +28,7 @@ class DataOptions(TypedDict, total=False):
     """The sample size for rules and errors, where samples are correlated."""
     mask: Any
     """True or 1 keeps a row. May name a frame's column."""
-    unit: str | None
+    unit: str | Sequence[str | None] | None
     meta: Mapping[str, Any] | None
     """The caller's provenance, copied to the manifest."""
 
@@ -40,40 +42,48 @@ def samples_and_times(data: Any, times: Any, **options: Unpack[DataOptions]) -> 
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {"weights": options.get("weights"), "mask": options.get("mask"), "times": times}
     frame = None if type(data) is np.ndarray else as_frame(data)
-    column = _data_column(data, frame, [value for value in given.values() if isinstance(value, str)])
+    columns = _data_columns(data, frame, [value for value in given.values() if isinstance(value, str)])
     beside = {
-        argument: _beside(value, argument, frame, len(column.values))
+        argument: _beside(value, argument, frame, len(columns[0].values))
         for argument, value in given.items()
         if value is not None
     }
     unit, n_eff, meta = options.get("unit"), options.get("n_eff"), options.get("meta")
-    if meta is not None and not isinstance(meta, Mapping):
-        raise InputError(f"meta must be a dict, not {type(meta).__name__}.")
     kind = check_choice(options.get("weight_kind", "relative"), "weight_kind", get_args(WeightKind))
-    axis = Axis.of(column, None if unit is None else str(unit))
+    units = list(unit) if isinstance(unit, list | tuple) else [unit] * len(columns)
+    if len(units) != len(columns):
+        raise InputError(f"unit has {len(units)} entries, and data {len(columns)} columns. Give one for each.")
+    axes = tuple(Axis.of(column, None if own is None else str(own)) for column, own in zip(columns, units, strict=True))
+    values = tuple(
+        axis.column_numbers(column) if axis.time else column.values for axis, column in zip(axes, columns, strict=True)
+    )
     samples = Samples(
-        values=axis.column_numbers(column) if axis.time else column.values,
-        axis=axis,
+        values=values[0],
+        axis=axes[0],
         weights=_weights(beside["weights"]) if "weights" in beside else None,
-        keep=_rows_to_keep(column, beside.get("mask")),
+        keep=_rows_to_keep(columns, beside.get("mask")),
         frequency=kind == "frequency" and "weights" in beside,
         n_eff=None if n_eff is None else check_number(n_eff, "n_eff", 1, closed=True),
-        meta=dict(meta or {}),
+        meta=meta,
     )
+    if len(columns) > 1:
+        whole = type(data) is np.ndarray and data.dtype.kind == "f"
+        joint = JointSamples(**vars(samples), columns=values, column_axes=axes)
+        samples = replace(joint, values=data) if whole else joint
     return samples, beside.get("times")
 
 
-def _data_column(data: Any, frame: Any, taken: list[str]) -> Column:
-    if frame is None:
+def _data_columns(data: Any, frame: Any, taken: list[str]) -> list[Column]:
+    if isinstance(data, list) and data and isinstance(data[0], Column):  # As a table file is read.
+        columns = data
+    elif frame is None:
         columns = split_columns(data)
     else:
         names = [name for name in frame.columns if name not in taken]
         columns = [as_column(frame.get_column(name), f"column {name!r}") for name in names]
-    if len(columns) != 1:
-        raise InputError(f"data has {len(columns)} columns. Pass one column.")
-    if not len(columns[0].values):
+    if not columns or not len(columns[0].values):
         raise InputError("data is empty. Pass at least one sample.")
-    return columns[0]
+    return columns
 
 
 def _beside(value: Any, argument: str, frame: Any, rows: int) -> Column:
@@ -91,8 +101,9 @@ def _weights(column: Column) -> Array:
     return column.values if column.hidden is None else column.as_floats()
 
 
-def _rows_to_keep(data: Column, mask: Column | None) -> Flags | None:
-    keep = None if data.hidden is None else ~data.hidden
+def _rows_to_keep(data: list[Column], mask: Column | None) -> Flags | None:
+    hidden = [column.hidden for column in data if column.hidden is not None]
+    keep = ~np.logical_or.reduce(hidden) if hidden else None
     if mask is None:
         return keep
     flags = mask.values

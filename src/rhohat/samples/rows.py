@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Samples:
     keep: Flags | None = None
     frequency: bool = False
     n_eff: float | None = None
-    meta: dict[str, Any] = field(default_factory=dict)
+    meta: Mapping[str, Any] | None = None
     weight_exponent: int = 0
     """Chunks carry the weights divided by 2 to this power, so that their squares stay in range."""
     drop_weightless: bool = False
@@ -44,6 +44,13 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (self.axis,)
+
+    def column(self, number: int) -> Samples:  # noqa: ARG002
+        return self
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Samples:
         """The samples function(x). The function leaves a row out by returning NaN."""
@@ -55,10 +62,8 @@ class Samples:
             yield self.take(slice(first, min(first + size, stop)))
 
     def take(self, rows: slice | Ints) -> Chunk:
-        x = _floats(self.values[rows])
+        x = self._floats(rows)
         weights = NONE if self.weights is None else _floats(self.weights[rows])
-        if self.keep is not None:
-            x = np.where(self.keep[rows], x, np.nan)
         if self.weight_exponent:
             with np.errstate(over="ignore"):  # Only the weight of a row that is left out can overflow.
                 weights = np.ldexp(weights, -self.weight_exponent)
@@ -72,13 +77,18 @@ class Samples:
         """The error for the first unusable weight, once a pass has shown that there is one."""
         for first in range(0, len(self), CHUNK_ROWS):
             x, weights = self.take(slice(first, first + CHUNK_ROWS))
-            bad = np.flatnonzero(~np.isnan(x) & ~((weights >= 0) & (weights < np.inf)))
+            counted = ~np.isnan(x).reshape(len(x), -1).any(axis=1)
+            bad = np.flatnonzero(counted & ~((weights >= 0) & (weights < np.inf)))
             if len(bad):
                 break
         return InputError(
             f"weights holds {weights[bad[0]]} at position {first + bad[0]}. "
             "Weights must be finite and not negative: correct it, or mask that row."
         )
+
+    def _floats(self, rows: slice | Ints) -> Floats:
+        x = _floats(self.values[rows])
+        return x if self.keep is None else np.where(self.keep[rows], x, np.nan)
 
     def _is_direct(self) -> bool:
         """Whether a chunk is a mere view of the caller's arrays."""

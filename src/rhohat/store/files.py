@@ -17,7 +17,14 @@ def _write_csv(record: Record, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.csv
 
-    pyarrow.csv.write_csv(pa.table(to_columns(record.table)), path)
+    columns = {_as_text(name): values for name, values in to_columns(record.table).items()}
+    texts = {name: list(map(_as_text, values)) for name, values in columns.items() if values.dtype.kind == "U"}
+    pyarrow.csv.write_csv(pa.table(columns | texts), path)
+
+
+def _as_text(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else str(text)
 
 
 def _write_json(record: Record, path: Path) -> None:
@@ -54,7 +61,7 @@ def read_record(path: str | os.PathLike[str]) -> Record:
             raise InputError(f"only {' and '.join(_READERS)} files hold a whole result. Save it as one of those")
         return read(file.absolute())
     except InputError as error:
-        raise InputError(f"Cannot load {file}: {str(error).removesuffix('.')}.") from None
+        raise type(error)(f"Cannot load {file}: {str(error).removesuffix('.')}.") from None
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, AttributeError) as error:
         raise InputError(
             f"Cannot load {file}: it is truncated, damaged or of another format ({error}). Save the result again."

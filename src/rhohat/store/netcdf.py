@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rhohat.errors import check_size
-from rhohat.store.record import Record, check_version, header_of, record_from, to_dataset
+from rhohat.store.record import Record, Variable, check_version, header_of, record_from, to_dataset
 
 _LIBRARY = threading.Lock()
 """The HDF5 library underneath is not thread-safe."""
@@ -17,12 +17,13 @@ _LIBRARY = threading.Lock()
 def write(record: Record, path: Path) -> None:
     import xarray
 
-    dataset = to_dataset(record.table, record.manifest)
-    dataset.attrs |= header_of(record, {name: variable.values for name, variable in record.table.items()})
+    dataset = to_dataset(record.table, record.manifest, record.attrs)
+    encoding = {name: _encoding(variable) for name, variable in record.table.items()}
+    doubles = {name: record.table[name].values for name in encoding if encoding[name].get("dtype") == "float64"}
+    dataset.attrs |= header_of(record, doubles)
     model = xarray.Dataset(
         {name: ([f"{name}_{k}" for k in range(array.ndim)], array) for name, array in record.arrays.items()}
     )
-    encoding = {name: _encoding(variable.values) for name, variable in record.table.items()}
     with _LIBRARY:
         try:
             dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
@@ -40,14 +41,16 @@ def read(path: Path) -> Record:
         check_version(header)
         model = file.groups["model"].variables
         check_size(sum(v.size for v in [*model.values(), *file.variables.values()]), "stored numbers", 2**31)
-        times = {name for name, variable in file.variables.items() if variable.dtype == np.int64}
-        columns = {name: variable[...] for name, variable in file.variables.items() if name not in times}
+        columns = {name: np.asarray(v[...]) for name, v in file.variables.items() if v.dtype == np.float64}
         return record_from(header, {name: np.asarray(variable[...]) for name, variable in model.items()}, columns)
 
 
-def _encoding(values: np.ndarray) -> dict[str, object]:
-    """Numbers are doubles, with no fill value. Times are the only integers, and all have one unit."""
+def _encoding(variable: Variable) -> dict[str, object]:
+    """Results are doubles, with a fill value only if one is missing. Times all have one unit."""
+    values = variable.values
+    if values.dtype.kind == "f":
+        return {"dtype": "float64", "_FillValue": np.nan if np.isnan(values.min()) else None}
     if values.dtype.kind not in "Mm":
-        return {"dtype": "float64", "_FillValue": None}
+        return {}
     unit = {"us": "microseconds", "ns": "nanoseconds"}[np.datetime_data(values.dtype)[0]]
     return {"dtype": "int64", "units": f"{unit} since 1970-01-01" if values.dtype.kind == "M" else unit}

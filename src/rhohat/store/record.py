@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rhohat.arrays import Array
-from rhohat.errors import InputError
+from rhohat.arrays import Array, read_only
+from rhohat.errors import ChecksumError, InputError
 
 if TYPE_CHECKING:
     import xarray
@@ -24,7 +24,7 @@ BOUNDS = "bounds"
 class Variable(NamedTuple):
     dims: tuple[str, ...]
     values: Array
-    attrs: dict[str, str]
+    attrs: dict[str, Any]
 
     @classmethod
     def described(cls, values: Array, name: str, unit: str | None = None, dims: tuple[str, ...] = ("x",)) -> Variable:
@@ -40,24 +40,34 @@ class Record:
     arrays: dict[str, Array]
     """With `settings`, the model: all that `load` needs."""
     table: dict[str, Variable] = field(default_factory=dict)
-    """The result for people and other programs. It is written, but not read back."""
+    """The result for people and other programs."""
+    attrs: dict[str, Any] = field(default_factory=dict)
+    """The caller's own, for a format that has global attributes."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """The table's numbers, in a record that was read."""
 
 
-def to_dataset(table: Mapping[str, Variable], manifest: str) -> xarray.Dataset:
+def to_dataset(table: Mapping[str, Variable], manifest: str, attrs: Mapping[str, Any] | None = None) -> xarray.Dataset:
+    """Its arrays are read-only views of the table's."""
     import xarray
 
-    variables = {name: (v.dims, v.values.copy(), dict(v.attrs)) for name, v in table.items()}
-    return xarray.Dataset(variables, attrs={"Conventions": "CF-1.11", "manifest": manifest})
+    variables = {name: (v.dims, read_only(v.values), dict(v.attrs)) for name, v in table.items()}
+    return xarray.Dataset(variables, attrs={**(attrs or {}), "Conventions": "CF-1.11", "manifest": manifest})
 
 
 def to_columns(table: Mapping[str, Variable]) -> dict[str, Array]:
-    """A flat table. The bounds of x become x_lower and x_upper."""
+    """A flat table with a row for each cell of the last variable. The bounds of x become x_lower and x_upper."""
+    dims, full, _ = list(table.values())[-1]
     columns = {}
-    for name, variable in table.items():
-        if BOUNDS in variable.dims:
-            columns[f"{variable.dims[0]}_lower"], columns[f"{variable.dims[0]}_upper"] = variable.values.T
-        else:
-            columns[name] = variable.values
+    for name, (own, values, _) in table.items():
+        parts = {name: values}
+        if own[-1:] == (BOUNDS,):
+            parts, own = {f"{own[0]}_lower": values[..., 0], f"{own[0]}_upper": values[..., 1]}, own[:-1]
+        if own and set(own) <= set(dims):
+            for label, part in parts.items():
+                part = part.transpose(np.argsort([dims.index(dim) for dim in own]))
+                spread = part[tuple(slice(None) if dim in own else None for dim in dims)]
+                columns[label] = np.broadcast_to(spread, full.shape).ravel()
     return columns
 
 
@@ -85,15 +95,15 @@ def check_version(header: Mapping[str, Any]) -> None:
 def record_from(header: Mapping[str, Any], arrays: dict[str, Array], columns: Mapping[str, Array]) -> Record:
     texts = [str(header[name]) for name in ("rhohat_format", "rhohat_kind", "rhohat_settings", "manifest")]
     if header["rhohat_checksum"] != _checksum(texts, arrays, columns):
-        raise InputError("its checksum does not match, so it was damaged or edited. Save the result again")
-    return Record(texts[1], texts[3], json.loads(texts[2]), arrays)
+        raise ChecksumError("its checksum does not match, so it was damaged or edited. Save the result again")
+    return Record(texts[1], texts[3], json.loads(texts[2]), arrays, columns=columns)
 
 
 def _checksum(texts: Iterable[str], *groups: Mapping[str, Array]) -> str:
     digest = hashlib.sha256(json.dumps(list(texts)).encode())
     for arrays in groups:
         for name, array in sorted(arrays.items()):
-            if array.dtype.kind in "iuf":  # Each format has its own way to store times.
+            if array.dtype.kind == "f":  # Each format has its own way to store times and text.
                 digest.update(f"{name}{array.shape}".encode())
                 digest.update(np.ascontiguousarray(array, dtype="<f8").data)
     return digest.hexdigest()

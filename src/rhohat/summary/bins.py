@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Self
+import math
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from rhohat.arrays import Array, Floats, FloatsOut, IntsOut, Slots, SlotsOut
+from rhohat.arrays import Array, Floats, FloatsOut, Ints, IntsOut, Matrix, Slots, SlotsOut
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import summarise
 from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
 from rhohat.samples.rows import Chunk, Samples
 from rhohat.summary.census import Screened, Tally, checked_pass, screen_weights
+from rhohat.summary.joint_locator import JointLocator, flat_rows, locate_rows
 from rhohat.summary.locator import Locator, locate
 
 _COPIES = 4
@@ -21,30 +24,33 @@ _MOST_SLOTS_COPIED = 4200
 
 
 class BinSums:
-    """Sums for each slot of a `Locator`."""
+    """Sums for each cell, with underflow and overflow on every axis, and one more cell for missing rows."""
 
     small_chunks = False
 
-    def __init__(self, locator: Locator, weighted: bool) -> None:
+    def __init__(self, locator: Locator | JointLocator, weighted: bool) -> None:
         self.tally = Tally()
         self._locator = locator
         self._weighted = weighted
-        self._size = size = len(locator.bounds) - 1
+        self._shape = locator.shape
+        self._size = size = math.prod(self._shape) + 1
         self._stride = size if size <= _MOST_SLOTS_COPIED else 0
         copied = size + (_COPIES - 1) * self._stride
         self._running: Array = aligned_zeros(2 * copied) if weighted else np.zeros(copied, np.int64)
         self._settled = np.zeros(2 * size if weighted else 0)
-        self._slots = np.empty(BLOCK, np.uint32)
 
     def add(self, chunk: Chunk) -> None:
-        if self._weighted:
-            screened = _weigh(
-                chunk.x, chunk.weights, *self._locator, self._slots, self._stride, self._running, self._settled
-            )
+        x, weights, locator, slots = chunk.x, chunk.weights, self._locator, np.empty(BLOCK, np.uint32)
+        sums = (self._running, self._settled) if self._weighted else (self._running,)
+        if isinstance(locator, JointLocator):
+            rows = flat_rows(x)
+            scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint32), slots
+            joint: Any = _weigh_joint if self._weighted else _count_joint
+            screened = joint(*rows, weights, *locator, *scratch, self._stride, *sums)
         else:
-            missing = _count(chunk.x, *self._locator, self._slots, self._stride, self._running)
-            screened = (missing, 0, 0, len(chunk.x) - missing, 1.0)
-        self.tally.count(len(chunk.x), *screened)
+            single: Any = _weigh if self._weighted else _count
+            screened = single(x, weights, *locator, slots, self._stride, *sums)
+        self.tally.count(len(x), *screened)
 
     def merge(self, other: Self) -> None:
         self.tally.merge(other.tally)
@@ -53,23 +59,24 @@ class BinSums:
             self._settled += other._settled
 
     def totals(self) -> tuple[Array, Array]:
-        """Σw and Σw², each as [underflow, bin 1, ..., bin K, overflow]. Integers if there are no weights."""
+        """Σw and Σw², with [underflow, bin 1, ..., bin K, overflow] along each axis. Integers without weights."""
         if not self._weighted:
-            counts = self._running.reshape(-1, self._size)[:, :-1].sum(axis=0)
+            counts = self._running.reshape(-1, self._size)[:, :-1].sum(axis=0).reshape(self._shape)
             return counts, counts
         pairs = self._running.reshape(-1, self._size, 2)[:, :-1].sum(axis=0)
         weights, squares = (pairs + self._settled.reshape(-1, 2)[:-1]).T
-        return weights.copy(), squares.copy()
+        return weights.reshape(self._shape).copy(), squares.reshape(self._shape).copy()
 
 
 def bin_sums(samples: Samples, edges: Floats) -> BinSums:
-    """Bin sums of samples that a census has already checked."""
+    """Bin sums of one variable that a census has already checked."""
     locator = Locator.of(edges, len(samples))
     return summarise(samples, lambda: BinSums(locator, samples.weights is not None))
 
 
-def checked_bin_sums(samples: Samples, edges: Floats) -> tuple[Samples, BinSums]:
-    locator = Locator.of(edges, len(samples))
+def checked_bin_sums(samples: Samples, edges: Sequence[Floats]) -> tuple[Samples, BinSums]:
+    """For one array of edges on each axis."""
+    locator = Locator.of(edges[0], len(samples)) if len(edges) == 1 else JointLocator.of(edges, len(samples))
     return checked_pass(samples, lambda: BinSums(locator, samples.weights is not None))
 
 
@@ -78,35 +85,61 @@ def _place(slots: Slots, row: int, copy: int, stride: int) -> np.uint64:
     return np.uint64(slots[np.uint64(row)]) + np.uint64((copy % _COPIES) * stride)
 
 
-@jit
-def _count(
-    x: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut, stride: int, counts: IntsOut
-) -> int:
-    """Add x to the counts, and return the number of NaN."""
-    for start in range(0, len(x), BLOCK):
-        rows = min(BLOCK, len(x) - start)
-        locate(x[start : start + rows], bounds, guide, constants, slots)
-        for row in range(0, rows - 7, 8):
-            prefetch(x, start + row + AHEAD)
-            for lane in range(8):
-                counts[_place(slots, row + lane, lane, stride)] += 1
-        for row in range(rows & -8, rows):
-            counts[slots[row]] += 1
-    missing = 0
-    for copy in range(_COPIES):
-        missing += counts[len(bounds) - 2 + copy * stride]
-        counts[len(bounds) - 2 + copy * stride] = 0
-    return missing
+@helper
+def _add_counts(slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, ahead: int, width: int) -> None:
+    """Meanwhile fetch x from `ahead` on, where each row has `width` values."""
+    for row in range(0, rows - 7, 8):
+        for line in range(width):
+            prefetch(x, ahead + width * row + 8 * line)
+        for lane in range(8):
+            counts[_place(slots, row + lane, lane, stride)] += 1
+    for row in range(rows & -8, rows):
+        counts[slots[row]] += 1
 
 
 @helper
-def _settle(running: FloatsOut, settled: FloatsOut) -> None:
-    """Keep the running sums short: a long one gathers rounding errors that depend on the chunking."""
-    for start in range(0, len(running), len(settled)):
-        copy = running[start : start + len(settled)]
+def _take_missing(counts: IntsOut, rows: int, stride: int) -> Screened:
+    missing = 0
+    for copy in range(_COPIES):
+        missing += counts[len(counts) - 1 - copy * stride]
+        counts[len(counts) - 1 - copy * stride] = 0
+    return missing, 0, 0, float(rows - missing), 1.0
+
+
+@helper
+def _add_weights(slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, ahead: int, width: int) -> None:
+    for row in range(0, len(w) - 7, 8):
+        prefetch(w, row + AHEAD)
+        for line in range(width):
+            prefetch(x, ahead + width * row + 8 * line)
+        for lane in range(8):
+            weight = w[np.uint64(row + lane)]
+            add_vector(running, np.uint64(2) * _place(slots, row + lane, lane, stride), (weight, weight**2))
+    for row in range(len(w) & -8, len(w)):
+        add_vector(running, 2 * np.int64(slots[row]), (w[row], w[row] ** 2))
+
+
+@helper
+def _settle(running: FloatsOut, settled: FloatsOut, start: int) -> None:
+    """Now and then, empty the running sums: a long one gathers rounding errors that depend on the chunking."""
+    if (start // BLOCK + 1) % (8 * len(running) // BLOCK + 16):
+        return
+    for first in range(0, len(running), len(settled)):
+        copy = running[first : first + len(settled)]
         for i in range(len(settled)):
             settled[i] += copy[i]
             copy[i] = 0.0
+
+
+@jit
+def _count(
+    x: Floats, _: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut, stride: int, counts: IntsOut
+) -> Screened:
+    for start in range(0, len(x), BLOCK):
+        block = x[start : start + BLOCK]
+        locate(block, bounds, guide, constants, slots)
+        _add_counts(slots, len(block), stride, counts, x, start + AHEAD, 1)
+    return _take_missing(counts, len(x), stride)
 
 
 @jit
@@ -121,24 +154,66 @@ def _weigh(
     running: FloatsOut,
     settled: FloatsOut,
 ) -> Screened:
-    """Add (w, w²) to the sums, and return what `screen_weights` finds."""
     screened = (0, 0, 0, 0.0, 0.0)
-    unsettled = 0
     for start in range(0, len(x), BLOCK):
-        rows = min(BLOCK, len(x) - start)
-        block, w = x[start : start + rows], weights[start : start + rows]
+        block, w = x[start : start + BLOCK], weights[start : start + BLOCK]
         screened = screen_weights(block, w, screened)
         locate(block, bounds, guide, constants, slots)
-        for row in range(0, rows - 7, 8):
-            prefetch(x, start + row + AHEAD)
-            prefetch(weights, start + row + AHEAD)
-            for lane in range(8):
-                weight = w[np.uint64(row + lane)]
-                add_vector(running, np.uint64(2) * _place(slots, row + lane, lane, stride), (weight, weight**2))
-        for row in range(rows & -8, rows):
-            add_vector(running, 2 * np.int64(slots[row]), (w[row], w[row] ** 2))
-        unsettled += rows
-        if unsettled >= 8 * len(running):
-            _settle(running, settled)
-            unsettled = 0
+        _add_weights(slots, w, stride, running, x, start + AHEAD, 1)
+        _settle(running, settled, start)
+    return screened
+
+
+@jit
+def _count_joint(
+    x: Floats,
+    by_row: bool,
+    _: Floats,
+    bounds: Floats,
+    guides: Slots,
+    constants: Matrix,
+    starts: Ints,
+    column: FloatsOut,
+    slots: SlotsOut,
+    cells: SlotsOut,
+    stride: int,
+    counts: IntsOut,
+) -> Screened:
+    width = len(constants)
+    total = len(x) // width
+    for start in range(0, total, BLOCK):
+        rows = min(BLOCK, total - start)
+        locate_rows(x, by_row, start, rows, bounds, guides, constants, starts, column, slots, cells)
+        if width == 2:  # A constant unrolls the prefetches.
+            _add_counts(cells, rows, stride, counts, x, 2 * (start + BLOCK), 2)
+        else:
+            _add_counts(cells, rows, stride, counts, x, 0, 0)
+    return _take_missing(counts, total, stride)
+
+
+@jit
+def _weigh_joint(
+    x: Floats,
+    by_row: bool,
+    weights: Floats,
+    bounds: Floats,
+    guides: Slots,
+    constants: Matrix,
+    starts: Ints,
+    column: FloatsOut,
+    slots: SlotsOut,
+    cells: SlotsOut,
+    stride: int,
+    running: FloatsOut,
+    settled: FloatsOut,
+) -> Screened:
+    screened = (0, 0, 0, 0.0, 0.0)
+    for start in range(0, len(weights), BLOCK):
+        w = weights[start : start + BLOCK]
+        locate_rows(x, by_row, start, len(w), bounds, guides, constants, starts, column, slots, cells)
+        for row in range(len(w)):
+            column[row] = np.nan if cells[row] == len(settled) // 2 - 1 else 0.0
+        screened = screen_weights(column[: len(w)], w, screened)
+        _add_weights(cells, w, stride, running, x, 0, 0)
+        _settle(running, settled, start)
     return screened

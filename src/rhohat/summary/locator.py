@@ -62,6 +62,11 @@ class Locator(NamedTuple):
         bounds = _bounds(levels)
         return cls(bounds, *_guide(bounds, 0.0, 2 * float(levels[-1]), min(queries // 8, 2**16).bit_length()))
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of slots, less the one for NaN."""
+        return (len(self.bounds) - 2,)
+
     def slots(self, x: Floats) -> Ints:
         slots = np.empty(len(x), np.uint32)
         _locate_all(np.ascontiguousarray(x), *self, slots)
@@ -133,21 +138,30 @@ def _locate_unequal(x: Floats, bounds: Floats, guide: Slots, constants: Floats, 
 
 
 @summing_helper
-def _locate_equal(x: Floats, bounds: Floats, constants: Floats, slots: SlotsOut) -> None:
-    """Arithmetic gives the right slot or, within `margin` of an edge, one too high."""
-    start, scale, margin = constants[0], constants[1], constants[2]
-    below, above = _FIXED_POINT + 0.5, _FIXED_POINT + len(bounds) - 2.5
+def slot_by_arithmetic(x: float, start: float, scale: float, intervals: int) -> tuple[np.uint32, np.uint32]:
+    """For equal intervals: a slot, and a fraction of 2³². If that is small, the slot may be one too high."""
+    below, above = _FIXED_POINT + 0.5, _FIXED_POINT + intervals + 1.5
     missing = above + 1
-    least_fraction = np.uint32(2**32 - 1)
+    position = x * scale + start
+    position = below if position < below else position
+    position = above if position > above else position
+    position = position if position < missing else missing
+    bits = np.float64(position).view(np.uint64)
+    return np.uint32(np.uint32(bits >> np.uint64(32)) & np.uint32(2**20 - 1)), np.uint32(bits)
+
+
+@helper
+def is_near_an_edge(least_fraction: np.uint32, margin: float) -> bool:
+    return bool(least_fraction <= 2 * margin * 2**32)
+
+
+@helper
+def _locate_equal(x: Floats, bounds: Floats, constants: Floats, slots: SlotsOut) -> None:
+    start, scale, least_fraction = constants[0], constants[1], np.uint32(2**32 - 1)
     for i in range(len(x)):
-        position = x[i] * scale + start
-        position = below if position < below else position
-        position = above if position > above else position
-        position = position if position < missing else missing
-        bits = np.float64(position).view(np.uint64)
-        slots[i] = np.uint32(bits >> np.uint64(32)) & np.uint32(2**20 - 1)
-        least_fraction = min(least_fraction, np.uint32(bits))
-    if least_fraction <= 2 * margin * 2**32:
+        slots[i], fraction = slot_by_arithmetic(x[i], start, scale, len(bounds) - 4)
+        least_fraction = min(least_fraction, fraction)
+    if is_near_an_edge(least_fraction, constants[2]):
         for i in range(len(x)):
             slots[i] -= np.uint32(x[i] < bounds[slots[i]])
 

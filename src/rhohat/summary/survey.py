@@ -26,6 +26,7 @@ SMALL_ROWS = 2**16
 """Up to this many rows are simply sorted and kept."""
 
 _FEW_VALUES = 4096
+_MOST_LEVELS_READ = 64
 _QUANTILE_BINS = 4096
 _LARGEST_VALUE = 1e305
 
@@ -124,6 +125,8 @@ class Survey:
         """Exact quantiles without a sort: one pass finds the narrow bins that hold them, and one reads those."""
         if self.complete:
             return self.pilot.quantiles(levels)
+        if len(levels) > _MOST_LEVELS_READ:
+            return self.rows().quantiles(levels)
         low, high = self.pilot.quantiles(np.clip([levels[0] - 0.05, levels[-1] + 0.05], 0, 1))
         edges = np.unique(np.append(np.linspace(low, high, _QUANTILE_BINS + 1), np.nextafter(high, np.inf)))
         edges = np.delete(edges, -2) if len(edges) > 2 else edges

@@ -1,0 +1,54 @@
+"""A result as rows of characters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+from rhohat.plot.terminal import shade, sketch
+
+_MAP_ROWS = 16
+
+
+def sketch_of(density: Any, width: int, ascii_only: bool) -> list[str]:
+    if density.KIND == "grid":
+        return _of_grid(density, width, ascii_only)
+    if len(density._axes) > 1:
+        plane = density.marginal([0, 1])
+        pictures = [plane.marginal(axis)._picture() for axis in (0, 1)]
+        spans = [picture.span for picture in pictures]
+        return _map(
+            plane.p_hat, plane._bins.edges, spans, [picture.label("x") for picture in pictures], width, ascii_only
+        )
+    picture = density._picture()
+    edges, masses = picture.columns(width)
+    remarks = ["log axis"] * picture.log + [f"{picture.mass_beyond:.1%} lies beyond"] * (picture.mass_beyond > 1e-3)
+    lines = sketch(picture.axis.from_numbers(edges), masses, ascii_only=ascii_only)
+    return [*lines, f"({'; '.join(remarks)})"] if remarks else lines
+
+
+def _of_grid(grid: Any, width: int, ascii_only: bool) -> list[str]:
+    from rhohat.grid.pictures import plane_of
+
+    values, cells = grid._first_slice(), grid._amounts.cells
+    spans = [(edges.min(), edges.max()) for edges in cells.edges]
+    if values.ndim == 1:
+        heights = np.nan_to_num(values[_cells_across(cells.edges[0], spans[0], width)])
+        return sketch(np.linspace(*spans[0], width + 1), heights - min(heights.min(), 0), ascii_only=ascii_only)
+    plane, axes = plane_of(values, cells)
+    edges, shown, names = ([column[axis] for axis in axes] for column in (cells.edges, spans, grid._layout.cell_dims))
+    return _map(plane, edges, shown, names, width, ascii_only)
+
+
+def _map(values: Array, edges: Any, spans: Any, names: Any, width: int, ascii_only: bool) -> list[str]:
+    cells = (_cells_across(*axis) for axis in zip(edges, spans, (width, _MAP_ROWS), strict=True))
+    ranges = (f"{name} {low:.6g} to {high:.6g}" for name, (low, high) in zip(names, spans, strict=True))
+    return [*shade(values[np.ix_(*cells)], ascii_only=ascii_only), "across: {}; up: {}".format(*ranges)]
+
+
+def _cells_across(edges: Floats, span: tuple[float, float], count: int) -> Array:
+    """The cell under the middle of each of `count` characters."""
+    cells = np.searchsorted(np.sort(edges), np.linspace(*span, 2 * count + 1)[1::2]).clip(1, len(edges) - 1) - 1
+    return cells if edges[0] < edges[-1] else len(edges) - 2 - cells

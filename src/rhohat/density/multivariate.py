@@ -1,0 +1,103 @@
+"""What densities of several variables share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats, Matrix
+from rhohat.density.derived import Function
+from rhohat.density.pdfref import PdfRef
+from rhohat.errors import InputError, check_size
+from rhohat.samples.axis import Axis
+from rhohat.samples.joint import as_points
+
+_CHECKED_DRAWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class JointRegion:
+    """A highest-density region: where the density is at least `threshold`."""
+
+    threshold: float
+    mass: float
+    contours: list[Matrix] | None = field(repr=False)
+    """In two dimensions, closed lines of shape (m, 2)."""
+    _density: PdfRef = field(repr=False)
+
+    def contains(self, x: Any) -> Any:
+        return self._density.pdf(x) >= self.threshold
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Multivariate(PdfRef):
+    """Where a result has a column for each axis, times are the seconds that the manifest describes."""
+
+    def transform(self, forward: Function, inverse: Function, jacobian: Function) -> PdfRef:
+        """`forward` and `inverse` map arrays of shape (m, d); `jacobian` gives forward's determinant at each row."""
+        x = self.sample(_CHECKED_DRAWS, rng=0)
+        step = 1e-6 * x.std(axis=0)
+        if not np.allclose(inverse(forward(x)), x, rtol=1e-6, atol=1e3 * step):
+            raise InputError("inverse does not undo forward. Check that inverse(forward(x)) is x.")
+        slopes = np.stack(
+            [(forward(x + move) - forward(x - move)) / (2 * move.sum()) for move in np.diag(step)], axis=-1
+        )
+        if np.isclose(np.abs(jacobian(x)), np.abs(np.linalg.det(slopes)), rtol=1e-2, atol=0).mean() < 0.9:
+            raise InputError("jacobian is not the determinant of forward's derivative. Pass x -> det(dy/dx).")
+        functions = forward, inverse, jacobian
+        return Mapped((Axis(),) * len(self._axes), self._derived_facts(Mapped.KIND, functions, 1.0), self, functions)
+
+    def _logpdf(self, x: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._pdf(x))
+
+    def _at(self, x: Any, function: Callable[[Floats], Floats]) -> Any:
+        points = as_points(x, self._axes)
+        check_size(points.size // len(self._axes), "points")
+        return function(points.reshape(-1, len(self._axes))).reshape(points.shape[:-1])[()]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mapped(Multivariate):
+    """A density seen through the caller's functions. It has `pdf`, `logpdf`, `stderr`, `sample` and a manifest."""
+
+    KIND: ClassVar[str] = "mapped"
+
+    _source: PdfRef
+    _functions: tuple[Function, Function, Function]
+
+    def sample(self, n: int, rng: Any = None) -> Array:
+        return np.asarray(self._functions[0](self._source.sample(n, rng)))
+
+    @property
+    def support(self) -> tuple[Any, ...]:
+        return ((-np.inf, np.inf),) * len(self._axes)
+
+    @property
+    def _mass_error(self) -> float:
+        return self._source._mass_error
+
+    def _pdf(self, x: Floats) -> Floats:
+        return self._pulled_back(x, self._source._pdf) / self._source._scale
+
+    def _stderr(self, x: Floats) -> Floats:
+        return self._pulled_back(x, self._source._stderr) / self._source._scale
+
+    def _pulled_back(self, y: Floats, function: Callable[[Floats], Floats]) -> Floats:
+        _, inverse, jacobian = self._functions
+        with np.errstate(all="ignore"):
+            x = np.asarray(inverse(y.copy()), dtype=float)
+            values = function(x) / np.abs(jacobian(x))
+        return np.where(np.isnan(y).any(axis=1), np.nan, np.nan_to_num(values, nan=0.0))
+
+    def _unavailable(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "A transformed density of several variables has only pdf, logpdf, stderr and sample. "
+            "For the rest, estimate the density of the transformed samples."
+        )
+
+    mean = var = modes = hdr = grid = marginal = plot = _unavailable
+    _restricted = _table = _to_model = _from_model = _unavailable

@@ -1,0 +1,1 @@
+"""Cells with volumes, and the remapping between them that conserves mass."""

@@ -1,0 +1,183 @@
+"""`Cells`: a rectilinear grid in some coordinate system, and its volumes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+from rhohat.choices import Coordinates
+from rhohat.density.steps import outer_product
+from rhohat.errors import InputError, check_choice, check_number, check_size
+from rhohat.grid.systems import ROLES, SYSTEMS, Role
+from rhohat.samples.axis import Axis
+
+Function = Callable[..., Any]
+"""Of one array for each axis, all of one shape."""
+
+_MOST_NODES = 4 * 10**9
+_NODES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    edges: tuple[Floats, ...]
+    """They may rise or fall."""
+    system: str
+    """A named system, "rotated" for latitudes and longitudes about another pole, or "jacobian"."""
+    radius: float = 1.0
+    slack: tuple[float, ...] = ()
+    """How far each axis's edges may be off, if they came from single precision."""
+    jacobian: Function | None = None
+    saved_volumes: Array | None = None
+    """Stands in for the Jacobian, which a file cannot hold."""
+
+    @classmethod
+    def of(
+        cls, edges: Sequence[Any], coords: str | Function, radius: float = 1.0, slack: Sequence[float] = ()
+    ) -> Cells:
+        if not callable(coords) and coords != "rotated":
+            check_choice(coords, "coords", get_args(Coordinates))
+        system, jacobian = ("jacobian", coords) if callable(coords) else (coords, None)
+        return cls((), system, check_number(radius, "radius"), (), jacobian).with_edges(edges, slack)
+
+    def with_edges(self, edges: Sequence[Any], slack: Sequence[float] = ()) -> Cells:
+        """Other cells in the same system."""
+        if self.system == "jacobian" and self.jacobian is None:
+            raise InputError("A file cannot hold a Jacobian. Pass rho, the edges and that function to grid_density.")
+        names = SYSTEMS.get("latlon" if self.on_sphere else self.system)
+        if names and len(edges) != len(names):
+            raise InputError(
+                f"{self.system} cells have the axes {', '.join(names)}. Give {len(names)} arrays of edges."
+            )
+        roles = names.values() if names else ["length"] * len(edges)
+        slack = [
+            max(own, _single_precision_slack(axis))
+            for own, axis in zip(slack or [0.0] * len(edges), edges, strict=True)
+        ]
+        checked = tuple(_checked(*axis) for axis in zip(edges, roles, slack, strict=True))
+        check_size(math.prod(len(axis) - 1 for axis in checked), "cells")
+        return replace(self, edges=checked, slack=tuple(slack), saved_volumes=None)
+
+    @property
+    def on_sphere(self) -> bool:
+        return self.system in ("latlon", "rotated")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(edges) - 1 for edges in self.edges)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if named := SYSTEMS.get("latlon" if self.on_sphere else self.system):
+            return tuple(named)
+        return (
+            tuple("xyz"[: len(self.edges)]) if len(self.edges) <= 3 else tuple(f"x{j}" for j in range(len(self.edges)))
+        )
+
+    @property
+    def roles(self) -> list[Role]:
+        named = SYSTEMS.get("latlon" if self.on_sphere else self.system)
+        return [ROLES[role] for role in (named.values() if named else ["length"] * len(self.edges))]
+
+    @property
+    def intervals(self) -> list[tuple[Floats, Floats]]:
+        """The lower and the upper ends of the cells on each axis."""
+        return [(np.minimum(edges[:-1], edges[1:]), np.maximum(edges[:-1], edges[1:])) for edges in self.edges]
+
+    @cached_property
+    def sizes(self) -> list[Floats]:
+        """Each axis's factor of the volumes, if there is no Jacobian."""
+        first, *others = (role.measure(*ends) for role, ends in zip(self.roles, self.intervals, strict=True))
+        return [first * self.radius**2 if self.on_sphere else first, *others]
+
+    @cached_property
+    def volumes(self) -> Array:
+        if self.saved_volumes is not None:
+            return self.saved_volumes
+        with np.errstate(over="ignore"):
+            volumes = outer_product(self.sizes) if self.jacobian is None else self.box_volumes(self.intervals)
+        if not (volumes.min() > 0 and volumes.max() < np.inf):
+            raise InputError("Some cells have no positive, finite volume. Check the edges, and any Jacobian.")
+        return volumes
+
+    def box_volumes(self, intervals: list[tuple[Floats, Floats]]) -> Array:
+        """∫|Jacobian| over each box."""
+        return _box_means(self._weight, intervals) * outer_product([high - low for low, high in intervals])
+
+    def means_of(self, function: Function) -> Array:
+        """The function's mean over each cell's volume, by Gauss-Legendre quadrature (S92-25, S92-26)."""
+        weighted = _box_means(lambda *point: _called(function, point) * self._weight(*point), self.intervals)
+        return weighted / _box_means(self._weight, self.intervals)
+
+    def _weight(self, *point: Array) -> Array:
+        if self.jacobian is not None:
+            return np.abs(_called(self.jacobian, point))
+        return math.prod(role.density(x) for role, x in zip(self.roles, point, strict=True))  # type: ignore[return-value]
+
+
+def edge_arrays(edges: Any) -> list[Any]:
+    """One array of edges, or one for each axis, as a list."""
+    if not (isinstance(edges, list | tuple | np.ndarray) and getattr(edges, "shape", None) != () and len(edges)):
+        raise InputError(f"edges must be an array of edges, or one for each axis, not {edges!r:.60}.")
+    return list(edges) if np.ndim(edges[0]) else [edges]
+
+
+def _single_precision_slack(edges: Any) -> float:
+    return (
+        2 * float(np.spacing(np.abs(edges).max()))
+        if getattr(edges, "dtype", None) == np.float32 and edges.size
+        else 0.0
+    )
+
+
+def _checked(given: Any, role_name: str, slack: float) -> Floats:
+    edges, role = np.array(Axis().to_numbers(given, "edges")), ROLES[role_name]
+    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all():
+        raise InputError("Each axis needs a flat list of at least two finite edges. A grid must be rectilinear.")
+    (low, high), slack = role.limits, max(slack, 1e-12 * np.abs(edges).max())
+    span = abs(edges[-1] - edges[0])
+    if edges.min() < low - slack or edges.max() > high + slack:
+        raise InputError(
+            f"The {role_name} runs from {edges.min():.10g} to {edges.max():.10g}, and must lie within {low:.6g} to "
+            f"{high:.6g} {role.unit or ''}".rstrip()
+            + ". Check the unit and the order of the axes."
+        )
+    if role.period and span > role.period + 2 * slack:
+        raise InputError(
+            f"The {role_name} spans {span:.10g}, more than one turn of {role.period:.6g} {role.unit}. "
+            "Check the unit, and drop a last column that repeats the first."
+        )
+    if role.period and abs(span - role.period) <= 2 * slack:
+        edges[-1] = edges[0] + math.copysign(role.period, edges[-1] - edges[0])
+    edges = np.clip(edges, low, high)
+    if not ((np.diff(edges) > 0).all() or (np.diff(edges) < 0).all()):
+        raise InputError("edges must rise strictly or fall strictly. Sort them, without repeats.")
+    return edges
+
+
+def _called(function: Function, point: Sequence[Array]) -> Array:
+    return np.broadcast_to(np.asarray(function(*point), dtype=np.float64), point[0].shape)
+
+
+def _box_means(function: Function, intervals: list[tuple[Floats, Floats]]) -> Array:
+    dimensions, shape = len(intervals), [len(low) for low, _ in intervals]
+    order = 12 if math.prod(shape) * 12**dimensions <= 2**23 else 6
+    check_size(math.prod(shape) * order**dimensions, "function values", _MOST_NODES)
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    offsets = [grid.ravel() for grid in np.meshgrid(*[(nodes + 1) / 2] * dimensions, indexing="ij")]
+    shares = outer_product([weights / 2] * dimensions).ravel()
+    means = np.empty(math.prod(shape))
+    for start in range(0, len(means), step := max(_NODES_AT_ONCE // len(shares), 1)):
+        cells = np.unravel_index(np.arange(start, min(start + step, len(means))), shape)
+        point = (
+            low[c, None] + (high[c] - low[c])[:, None] * u
+            for (low, high), c, u in zip(intervals, cells, offsets, strict=True)
+        )
+        means[start : start + step] = function(*point) @ shares
+    return means.reshape(shape)

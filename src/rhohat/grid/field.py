@@ -1,0 +1,162 @@
+"""Values on cells, read a few slices at a time, and their mass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats, Matrix, MatrixOut
+from rhohat.density.steps import outer_product
+from rhohat.engine.jit import jit, summing_helper
+from rhohat.engine.threads import in_shares
+from rhohat.errors import InputError
+from rhohat.grid.cells import Cells
+
+_CELLS_AT_ONCE = 2**18
+
+Key = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Its axes are first the carried ones, such as time, and then those of the cells."""
+
+    data: Any
+    """An array, or a lazy one such as a file's variable."""
+    order: tuple[int, ...]
+    """Which axis of `data` each axis is."""
+    clean: Callable[[Array], Array] | None = None
+    """Turns a file's marks for missing values into NaN."""
+
+    @classmethod
+    def of(cls, values: Array) -> Field:
+        return cls(values, tuple(range(values.ndim)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape[axis] for axis in self.order)
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.data, np.ndarray)
+
+    def read(self, key: Key = ()) -> Array:
+        """As float64, for slices of the first axes."""
+        own = dict(zip(self.order, key, strict=False))
+        part = np.asarray(self.data[tuple(own.get(axis, slice(None)) for axis in range(len(self.order)))])
+        part = np.ascontiguousarray(part.transpose(self.order), dtype=np.float64)
+        return part if self.clean is None else self.clean(part)
+
+
+class Sums(NamedTuple):
+    """One of each for every slice."""
+
+    mass: Floats
+    size: Floats
+    """The mass of the absolute values, which is the yardstick for a field of both signs."""
+    missing: Floats
+    """The volume of the cells that are NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """A field on its cells."""
+
+    cells: Cells
+    values: Field
+    are_totals: bool
+    """Amounts per cell, rather than per unit of volume."""
+    coverage: Field | None = None
+    """The known share of each cell that is not NaN."""
+
+    @property
+    def carried_shape(self) -> tuple[int, ...]:
+        return self.values.shape[: -len(self.cells.shape)]
+
+    def each_batch(self, work: Callable[[Key], None], cells: int) -> None:
+        """Call `work` for stacks of slices that together are the field. A slice costs memory for `cells` cells."""
+        shape, most = self.carried_shape, max(_CELLS_AT_ONCE // cells, 1)
+        split = next((axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most), None)
+        keys: list[Key] = [()]
+        if split is not None:
+            step = most // math.prod(shape[split + 1 :])
+            firsts = range(0, shape[split], step)
+            keys = [
+                (*(slice(i, i + 1) for i in outer), slice(j, j + step))
+                for outer in np.ndindex(shape[:split])
+                for j in firsts
+            ]
+
+        def share(start: int, stop: int) -> None:
+            for key in keys[start:stop]:
+                work(key)
+
+        # A lazy field is read by one thread, so that only one stack is in memory.
+        in_shares(share, len(keys), least=1 if self.values.in_memory else len(keys))
+
+    def stack(self, key: Key) -> tuple[Array, Array | None, Sums]:
+        """The slices with 0 for what is unknown; the known share of each cell, unless all is known; and the sums."""
+        shape = (-1, *self.cells.shape)
+        values = self.values.read(key).reshape(shape)
+        if self.coverage is None and not (sums := self.sums(values)).missing.any():
+            return values, None, sums
+        missing = np.isnan(values)
+        known = ~missing if self.coverage is None else np.where(missing, 0.0, self.coverage.read(key).reshape(shape))
+        values = np.where(missing, 0.0, values if self.are_totals or self.coverage is None else values * known)
+        unknown = self.sums(1.0 - known, per_volume=True).mass
+        return values, known, self.sums(values)._replace(missing=unknown)
+
+    def sums(self, values: Array, *, per_volume: bool = False, shares: Array | None = None) -> Sums:
+        """Of a stack of slices, or of the given shares of their cells."""
+        cells, plain = self.cells, self.are_totals and not per_volume
+        rows: Array
+        columns: Array
+        if shares is not None or cells.system == "jacobian":
+            rows, columns = (
+                np.ones(1),
+                (np.ones(cells.shape) if plain else cells.volumes) * (1 if shares is None else shares),
+            )
+        else:
+            sizes = [np.ones(size) for size in cells.shape] if plain else cells.sizes
+            rows, columns = outer_product([np.ones(1), *sizes[:-1]]), sizes[-1]
+        out = np.zeros((3, len(values)))
+        _add_up(np.ascontiguousarray(values).reshape(len(values), -1), rows.ravel(), columns.ravel(), out)
+        if not out[1].max() < np.inf:
+            raise InputError("The field holds infinite values, or its mass overflows. Set such cells to NaN.")
+        return Sums(*out)
+
+    def measure(self) -> Sums:
+        found = np.empty((3, *self.carried_shape))
+
+        def work(key: Key) -> None:
+            part = found[(slice(None), *key)]
+            part[...] = np.reshape(self.stack(key)[2], part.shape)
+
+        self.each_batch(work, math.prod(self.cells.shape))
+        return Sums(*found)
+
+
+@summing_helper
+def _row_sums(values: Floats, weights: Floats) -> tuple[float, float, float]:
+    mass, size, missing = 0.0, 0.0, 0.0
+    for i in range(len(values)):
+        weight = weights[i]
+        term = values[i] * weight if values[i] == values[i] else 0.0
+        mass, size, missing = mass + term, size + abs(term), missing + (0.0 if values[i] == values[i] else weight)
+    return mass, size, missing
+
+
+@jit
+def _add_up(values: Matrix, rows: Floats, columns: Floats, out: MatrixOut) -> None:
+    """A cell's weight is its row's times its column's. Long rows go in runs, to keep rounding errors small."""
+    for number in range(len(values)):
+        for row in range(len(rows)):
+            line = values[number][row * len(columns) : (row + 1) * len(columns)]
+            for start in range(0, len(columns), 4096):
+                sums = _row_sums(line[start : start + 4096], columns[start : start + 4096])
+                for kind in range(3):
+                    out[kind, number] += rows[row] * sums[kind]

@@ -1,0 +1,152 @@
+"""The rules that choose one axis's edges from the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.errors import InputError
+from rhohat.histogram.search import best_width
+from rhohat.histogram.spacing import aligned, equal, with_wider_tails
+from rhohat.summary.survey import Survey
+
+_FEWEST_BINS_WITH_TAILS = 8
+_BULK_RANGES = 20
+"""A search looks this many interquartile ranges beyond the quartiles, when the whole range is too long."""
+
+
+@dataclass(frozen=True)
+class Binning:
+    edges: Floats
+    rule: str = "fixed"
+    capped: bool = False
+    step: float = 0.0
+    """The step to which the data are rounded, if the edges were aligned with it."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a rule is asked for on one axis."""
+
+    rule: str
+    limits: tuple[float, float]
+    """The caller's range, with an infinite end where the data decide."""
+    dimensions: int
+    cap: int
+    count: int | None = None
+
+    def ends(self, survey: Survey) -> tuple[float, float]:
+        low = self.limits[0] if math.isfinite(self.limits[0]) else survey.low
+        high = self.limits[1] if math.isfinite(self.limits[1]) else survey.high
+        if low < high:
+            return low, high
+        return min(low - 0.5, math.nextafter(low, -math.inf)), max(high + 0.5, math.nextafter(high, math.inf))
+
+    def widening(self, n: float) -> float:
+        """The best width shrinks as n^(-1/3) in one dimension, and as n^(-1/(d+2)) in d."""
+        return n ** (1 / 3 - 1 / (self.dimensions + 2))
+
+
+def by_rule(survey: Survey, request: Request) -> Binning:
+    """`survey` is of the finite samples within the limits."""
+    rule, cap = request.rule, request.cap
+    low, high = request.ends(survey)
+    if rule == "log":
+        return _logarithmic(survey, request)
+    if survey.low == survey.high:
+        return Binning(np.array([low, high]), rule, notes=["The data are constant, so there is one bin."])
+    survey.complete_if_tied()
+    step = survey.ties.step
+    notes = [f"The data are rounded to {step:.6g}, so each bin spans whole steps."] if step else []
+    if rule == "quantile":
+        return Binning(_ending_at(_quantiles(survey, request), low, high, request), rule, False, step, notes)
+    width = _width(survey, request)
+    if step:  # Sturges' rule is a count, which a width rounded down would exceed.
+        width = max(math.floor(width / step) + 1 if rule == "sturges" else round(width / step), 1) * step
+    wanted = (high - low + step) / width
+    capped = wanted > cap
+    if capped:
+        roomy = cap >= _FEWEST_BINS_WITH_TAILS
+        edges = (
+            with_wider_tails(survey, low - step / 2, high + step / 2, width, cap) if roomy else equal(low, high, cap)
+        )
+        outcome = "the bulk keeps the rule's width, and the tails have wider bins" if roomy else "the bins are wider"
+        notes.append(f"The rule asks for {wanted:.3g} bins, above the cap of {cap:,}: {outcome}.")
+    elif step:
+        edges = aligned(survey, low, high, width)
+    else:
+        edges = equal(low, high, max(math.ceil(wanted * (1 - 1e-12)), 1))
+    return Binning(_ending_at(edges, low, high, request), rule, capped, step, notes)
+
+
+def geometric(low: float, high: float, count: int) -> Floats:
+    if not low > 0:
+        raise InputError(f"The rule 'log' needs positive values, and they start at {low:.6g}. Give a positive range.")
+    return np.unique(np.geomspace(low, high, count + 1))
+
+
+def _ending_at(edges: Floats, low: float, high: float, request: Request) -> Floats:
+    """The edges end at a given range, and otherwise hold every sample, whatever rounding did to them."""
+    first = low if math.isfinite(request.limits[0]) else min(edges[0], low)
+    last = high if math.isfinite(request.limits[1]) else max(edges[-1], high)
+    inner = edges[1:-1][(edges[1:-1] > first) & (edges[1:-1] < last)]
+    return np.unique(np.concatenate(([first], inner, [last])))
+
+
+def _width(survey: Survey, request: Request) -> float:
+    (low, high), n = request.ends(survey), survey.size
+    if request.rule == "sturges":
+        return (high - low) / math.ceil(math.log2(max(n, 1)) + 1 - 1e-12)
+    if request.rule == "scott":
+        return max(3.5 * survey.sigma * n ** (-1 / (request.dimensions + 2)), 1e-300)
+    lower, upper = survey.quantiles(np.array([0.25, 0.75])).tolist()
+    iqr = (upper - lower) or 1.349 * survey.sigma
+    width = max(2 * iqr * n ** (-1 / (request.dimensions + 2)), 1e-300)
+    if request.rule == "fd":
+        return width
+    if (high - low) / width > request.cap / 4:
+        survey = survey.within(lower - _BULK_RANGES * iqr, upper + _BULK_RANGES * iqr)
+        low, high = survey.low, survey.high
+    if not low < high:
+        return width
+    most = min(max(8 * math.ceil((high - low) / width), 100), math.ceil(n), request.cap)
+    return best_width(survey, request.rule, low, high, most) * request.widening(n)
+
+
+def _logarithmic(survey: Survey, request: Request) -> Binning:
+    """Without a count, Freedman and Diaconis's rule applies to log(x)."""
+    low, high = request.ends(survey)
+    if survey.low == survey.high > 0 and math.isinf(request.limits[0]):
+        low = max(low, survey.low / 2)
+    geometric(low, high, 1)
+    count = wanted = request.count or 1
+    if request.count is None and survey.low < survey.high:
+        logs = survey.through(np.log)
+        plain = Request("fd", (math.log(low), math.log(high)), request.dimensions, request.cap)
+        wanted = math.ceil((plain.limits[1] - plain.limits[0]) / _width(logs, plain))
+        count = min(max(wanted, 1), request.cap)
+    notes = [f"The rule asks for {wanted:.3g} bins, above the cap of {request.cap:,}."] if wanted > count else []
+    edges = geometric(low, high, count)
+    if step := survey.ties.step if request.count is None else 0.0:
+        edges = np.unique(
+            np.concatenate(([max(low - step / 2, low / 2)], _between_steps(edges[1:-1], survey), [high + step / 2]))
+        )
+    return Binning(_ending_at(edges, low, high, request), "log", wanted > count, step, notes)
+
+
+def _quantiles(survey: Survey, request: Request) -> Floats:
+    """Bins of equal weight. Without a count there are 2 n^(2/5) in all, as for a chi-squared test."""
+    count = request.count or min(math.ceil((2 * survey.size**0.4) ** (3 / (request.dimensions + 2))), request.cap)
+    inner = survey.quantiles(np.arange(1, count) / count) if count > 1 else np.empty(0)
+    half = survey.ties.step / 2
+    return np.concatenate(([survey.low - half], _between_steps(inner, survey) if half else inner, [survey.high + half]))
+
+
+def _between_steps(edges: Floats, survey: Survey) -> Floats:
+    step = survey.ties.step
+    start = aligned(survey, survey.low, survey.low, step)[0]
+    return start + np.floor((edges - start) / step + 0.75) * step

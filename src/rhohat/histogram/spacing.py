@@ -1,0 +1,69 @@
+"""Edges for a given width or count: equal, aligned with rounded data, or widening in the tails."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rhohat.arrays import Floats
+from rhohat.errors import InputError, check_size
+from rhohat.summary.survey import Survey
+
+_TAIL_GROWTH = 1.1
+_CAP_PER_TAIL_BIN = 10
+
+
+def equal(low: float, high: float, count: int, *, exactly: bool = False) -> Floats:
+    edges = np.linspace(low, high, count + 1)
+    if (edges[1:] > edges[:-1]).all():
+        return edges
+    if exactly:
+        raise InputError(f"Floats cannot hold {count:,} bins from {low!r} to {high!r}. Use fewer, or a wider range.")
+    return np.unique(edges)
+
+
+def of_width(low: float, high: float, width: float) -> Floats:
+    check_size((high - low) / width, "bins")
+    count = max(math.ceil((high - low) / width * (1 - 1e-12)), 1)
+    return equal(low, max(low + count * width, high), count, exactly=True)
+
+
+def aligned(survey: Survey, low: float, high: float, width: float) -> Floats:
+    """Edges `width` apart that cover low..high and, on rounded data, fall halfway between the values."""
+    step = survey.ties.step
+    start = low
+    if step:
+        # The commonest value is surely a rounded one. The least may be a stray.
+        anchor = survey.pilot.values[survey.pilot.counts.argmax()]
+        anchor = survey.low if abs(math.remainder(survey.low - anchor, step)) < 0.1 * step else anchor
+        start = anchor + (math.floor((low - anchor) / step + 0.5) - 0.5) * step
+    return start + width * np.arange(max(math.ceil((high - start) / width), 1) + 1)
+
+
+def with_wider_tails(survey: Survey, low: float, high: float, width: float, cap: int) -> Floats:
+    """At most `cap` bins: of this width around the median, and ever wider beyond."""
+    tail_bins = max(cap // _CAP_PER_TAIL_BIN, 1)
+    room = width * max(cap - 2 * tail_bins - 2, 1)
+    median = float(survey.quantiles(np.array([0.5]))[0])
+    start = max(survey.low, min(median - room / 2, survey.high - room))
+    try:
+        bulk = survey.within(start, start + room)
+        edges = aligned(survey, bulk.low, bulk.high, width)
+    except InputError:  # The median lies in a long, empty gap.
+        edges = aligned(survey, start, start + width, width)
+    before = edges[0] - _growing(edges[0] - low, width, tail_bins)[::-1]
+    return np.concatenate([before, edges, edges[-1] + _growing(high - edges[-1], width, tail_bins)])
+
+
+def _growing(length: float, width: float, most: int) -> Floats:
+    """Distances from the bulk to the tail's edges: whole multiples of `width` that grow geometrically."""
+    if length <= 0:
+        return np.empty(0)
+    rate = _TAIL_GROWTH - 1
+    growth = np.logaddexp(0, math.log(rate * length) - math.log(width))
+    count = min(math.ceil(growth / math.log(_TAIL_GROWTH)), most)
+    distances = np.exp(np.linspace(0, growth, count + 1)[1:-1] + math.log(width / rate)) - width / rate
+    distances += width / 2
+    distances -= distances % width
+    return np.append(distances[distances < length - width / 2], length)
