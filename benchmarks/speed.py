@@ -6,13 +6,14 @@ import re
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 from scipy import stats
 
 import rhohat as rh
 from benchmarks.rows import ROWS, SelfTimed, normal
 from benchmarks.tables import markdown
-from rhohat.engine.threads import thread_count
+from rhohat.engine.threads import in_shares, thread_count
 
 _SECONDS_EACH = 1.5
 _PACKAGES = ("numpy", "numba", "scipy", "pygram11", "boost-histogram", "KDEpy", "arviz", "statsmodels", "xarray-regrid")
@@ -50,7 +51,22 @@ def measure(row):
 
 def speed_table(names=()):
     rows = [measure(row) for row in ROWS if not names or row.name in names]
-    return f"{markdown(['Row', 'Job', 'rhohat, ms', 'Peers, ms', 'Ratio', 'Goal'], rows)}\n\n{machine()}"
+    return f"{markdown(['Row', 'Job', 'rhohat, ms', 'Peers, ms', 'Ratio', 'Goal'], rows)}\n\n{machine()} {reading()}"
+
+
+@numba.njit(nogil=True, fastmath=True)
+def _total(x):
+    return x.sum()
+
+
+def reading():
+    """The floor under every row."""
+
+    def read(x):
+        return in_shares(lambda start, stop: _total(x[start:stop]), len(x), least=1)
+
+    one, two = (milliseconds(best_time(read, normal(size))) for size in (10**7, 2 * 10**7))
+    return f"Only reading 1e7 values takes {one} ms, and 2e7, as with weights or two columns, {two} ms."
 
 
 def machine():

@@ -118,7 +118,7 @@ def test_a_frequency_table_equals_its_expansion(estimator, rng, size, rounded):
     assert_allclose(table.stderr(AT), expanded.stderr(AT), rtol=1e-6)
 
 
-@pytest.mark.parametrize("factor", [1e-9, 1e9, 1e-150, 1e150])
+@pytest.mark.parametrize("factor", [1e-9, 1e9, 1e-290, 1e290])
 @pytest.mark.parametrize("law", ["normal", "lognormal", "standard_cauchy"])
 def test_units_do_not_matter(estimator, rng, size, factor, law):
     x = getattr(rng, law)(size=size)

@@ -43,6 +43,7 @@ def test_the_rules(rng, size):
 def test_fixed_edges():
     assert_array_equal(rh.bin_edges((0, 1), "fixed", bins=2), [0, 0.5, 1])
     assert_allclose(rh.bin_edges((0, 1), "fixed", width=0.4), [0, 0.4, 0.8, 1.2])
+    assert_array_equal(rh.bin_edges(((0, 1), (2, 6)), bins=2), [[0, 0.5, 1], [2, 4, 6]])
     assert len(rh.bin_edges((0, 0.7), width=0.1)) == 8
     assert_array_equal(rh.bin_edges([3, 1, 2], bins=2), [1, 2, 3])
 
@@ -90,6 +91,10 @@ def test_rounded_data_make_no_comb(rule, sites, step, size):
     hist = rh.hist_density(np.tile((1 + np.arange(sites) * step).round(1), size // sites), rule)
     assert len(set(hist.counts[:-1])) == 1
     assert hist.edges[0] == pytest.approx(1 - step / 2)
+
+
+def test_rare_counts_make_no_comb(rng):
+    assert_array_equal(rh.bin_edges(rng.poisson(0.1, 5000))[:3], [-0.5, 0.5, 1.5])
 
 
 def test_weights_add_up_exactly():

@@ -114,9 +114,18 @@ def test_the_grid_holds_the_mass(rng, data, h):
 
 
 @pytest.mark.parametrize("n", [None, 512])
-def test_the_grid_reaches_an_outlier(n):
-    points, values = rh.kde_build(np.r_[np.linspace(-2, 2, 200), 1e5], h=0.3).grid(n)
-    assert np.trapezoid(values, points) == pytest.approx(1, abs=1e-3)
+@pytest.mark.parametrize(
+    ("outlier", "mass"), [(1e5, 1), (9.97e36, 200 / 201)]
+)  # No float lies inside the second's kernel.
+def test_the_grid_with_an_outlier(n, outlier, mass):
+    points, values = rh.kde_build(np.r_[np.linspace(-2, 2, 200), outlier], h=0.3).grid(n)
+    assert np.trapezoid(values, points) == pytest.approx(mass, abs=1e-3)
+
+
+@pytest.mark.parametrize(("x", "weights"), [([0, 5e-324, 1e-323], None), ([1, 2, 3], [1e300, 1, 1])])
+def test_a_spread_too_small_for_floats_is_refused(x, weights):
+    with pytest.raises(rh.InputError, match=r"Rescale|Give h"):
+        rh.kde_build(x, weights=weights)
 
 
 @pytest.mark.parametrize("order", range(1, 7))

@@ -26,7 +26,7 @@ def grid(curve: Curve, pdf: Density, size: int | None, span: tuple[float, float]
     With no `size`, there are as many as that takes.
     """
     low, high = span or _extent(curve)
-    even = np.linspace(low, high, size or DEFAULT_POINTS)
+    even = _off_needles(curve, np.linspace(low, high, size or DEFAULT_POINTS))
     if len(even) < 16 or _is_resolved(curve, even) or _errors(curve, pdf, even).sum() < _MASS_ERROR:
         return even
     return _adapted(curve, pdf, size, low, high)
@@ -56,6 +56,14 @@ def _extent(curve: Curve) -> tuple[float, float]:
     return low, high
 
 
+def _off_needles(curve: Curve, x: Floats) -> Floats:
+    """A far outlier's kernel can be narrower than one float. No grid can show it, and a point on it would swell it."""
+    if not curve.ruler or curve.transform:
+        return x
+    after = np.nextafter(x, np.inf)
+    return np.where((curve.pdf(x) > 0) & (curve.pdf(after) == 0) & (curve.pdf(np.nextafter(x, -np.inf)) == 0), after, x)
+
+
 def _is_resolved(curve: Curve, x: Floats) -> bool:
     """A cheap, sufficient test: a smooth curve with a point in every piece."""
     pieces = curve.pieces
@@ -76,7 +84,7 @@ def _adapted(curve: Curve, pdf: Density, size: int | None, low: float, high: flo
     def place(marks: Floats) -> Floats:
         x = np.clip(curve.from_ruler(np.interp(marks, numbers, breaks)), low, high)
         x[0], x[-1] = low, high
-        return x
+        return _off_needles(curve, x)
 
     most = size or _MOST_DEFAULT_POINTS
     least = size or DEFAULT_POINTS

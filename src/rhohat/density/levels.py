@@ -46,7 +46,9 @@ def crossings(pieces: Piecewise, level: float = 0.0) -> Floats:
 
 def monotone_pieces(pieces: Piecewise) -> tuple[Piecewise, Matrix]:
     """The function, split at its turning points, and the values at both ends of each piece."""
-    split = pieces.split(crossings(pieces.derivative)) if pieces.coefficients.shape[1] > 2 else pieces
+    split = (
+        pieces.split(crossings(pieces.scaled(pieces.widths).derivative)) if pieces.coefficients.shape[1] > 2 else pieces
+    )
     return split, split.values(np.array([-1.0, 1.0]))
 
 

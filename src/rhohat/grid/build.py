@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,9 @@ from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.joint import JointSamples
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import checked_bin_sums
+
+_MEASURED_AT_ONCE = 2**22
+"""A larger field, like one in a file, is measured and checked by the first pass that needs it."""
 
 _NOT_FOR_FIELDS = (
     "N",
@@ -113,7 +117,8 @@ def grid_density(
     facts: dict[str, Any] = (
         describe_origin(GridDensity.KIND, meta) | dict.fromkeys(_NOT_FOR_FIELDS) | _opening_facts(tol, notes)
     )
-    sums = amounts.measure() if amounts.values.in_memory or reference_mass is not None else None
+    is_small = amounts.values.in_memory and math.prod(amounts.values.shape) <= _MEASURED_AT_ONCE
+    sums = amounts.measure() if is_small or reference_mass is not None else None
     if reference_mass is not None:
         amounts, reconciliation = _reconciled(amounts, sums, reference_mass, rescale, tol)
         facts, sums = facts | reconciliation, None if rescale else sums

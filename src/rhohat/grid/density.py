@@ -46,7 +46,7 @@ class GridDensity:
     _layout: Layout
     _facts: dict[str, Any]
     _known_sums: Sums | None = None
-    """None for a field that is still in its file, until its mass is asked for."""
+    """None for a large or lazy field, which is measured when its mass is asked for."""
 
     @property
     def edges(self) -> Any:
@@ -203,7 +203,7 @@ class GridDensity:
         return self._layout.table(amounts.cells, amounts.values.read(), coverage, amounts.are_totals)
 
     def _record(self) -> Record:
-        """The field itself is in the table, and is not stored twice."""
+        """The field itself is in the table, and is not stored twice. With no arrays, a NetCDF file has no group."""
         cells = self._amounts.cells
         settings = {
             "system": cells.system,
@@ -212,14 +212,14 @@ class GridDensity:
             "totals": self._amounts.are_totals,
         }
         settings |= {"layout": self._layout.to_settings(), "shape": self._amounts.values.shape}
-        arrays = {f"edges{number}": edges for number, edges in enumerate(cells.edges)}
-        arrays |= {"volumes": cells.volumes} if cells.system == "jacobian" else {}
+        settings["edges"] = [edges.tolist() for edges in cells.edges]
+        arrays = {"volumes": cells.volumes} if cells.system == "jacobian" else {}
         return Record(self.KIND, self._manifest_text, settings, arrays, self._table(), self._layout.global_attrs)
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         settings, layout = record.settings, Layout.from_settings(record.settings["layout"])
-        edges = tuple(record.arrays[f"edges{number}"] for number in range(len(layout.cell_dims)))
+        edges = tuple(np.array(own, dtype=np.float64) for own in settings["edges"])
         cells = Cells(
             edges, settings["system"], settings["radius"], tuple(settings["slack"]), None, record.arrays.get("volumes")
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,31 +24,31 @@ def remap(source: Amounts, target: Cells, options: RegridOptions) -> tuple[Amoun
     shape = (*source.carried_shape, *target.shape)
     check_size(math.prod(shape), "values in the result", _MOST_VALUES)
     values, volumes = np.empty(shape), target.volumes
-    usual = _coverage(transfer.covered, volumes)
-    coverage = _Coverage(_published(usual, options), shape)
+    usual = _Shares.of(transfer.covered, volumes, options)
+    coverage = _Coverage(usual.published, shape)
     result = Amounts(target, Field.of(values), source.are_totals)
     books = np.zeros((8, *source.carried_shape))
 
     def work(key: Key) -> None:
         stack, known, before = source.stack(key)
         masses = (transfer.of_totals if source.are_totals else transfer.of_densities)(stack)
-        covered = usual if known is None else _coverage(transfer.of_densities(known), volumes)
-        shares = _published(covered, options)
-        dropped = np.broadcast_to(_too_thin(covered, options), masses.shape)
+        shares = usual if known is None else _Shares.of(transfer.of_densities(known), volumes, options)
         out = values[key].reshape(masses.shape)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            np.divide(masses, 1.0 if source.are_totals else volumes * shares, out=out)
-        out[dropped] = np.nan
+        np.divide(masses, shares.divisors(volumes, source.are_totals), out=out)
         if known is not None:
-            coverage.set(key, shares)
+            coverage.set(key, shares.published)
         # The check reads the published values, not the sums that they came from.
-        after = result.sums(out if source.are_totals else out * shares)
-        unknown = result.sums(np.broadcast_to(1 - shares, out.shape), per_volume=True).mass if shares.min() < 1 else 0
+        after = result.sums(out if source.are_totals or shares.is_whole else out * shares.published)
+        unknown = 0.0 if shares.is_whole else ((1 - shares.published) * volumes).reshape(-1, volumes.size).sum(axis=1)
         lost = source.sums(stack, shares=transfer.lost)[:2] if transfer.lost is not None else (0, 0)
-        masked = np.where(dropped, masses, 0).reshape(len(out), -1).sum(axis=1) if options.min_coverage else 0
+        masked = (
+            np.where(shares.published == 0, masses, 0).reshape(len(out), -1).sum(axis=1) if options.min_coverage else 0
+        )
+        entries = np.empty((len(books), len(out)))
         for page, entry in enumerate((before.mass, before.size, *lost, masked, after.mass, after.size, unknown)):
-            part = books[(slice(page, page + 1), *key)]
-            part[...] = np.reshape(np.broadcast_to(entry, len(out)), part.shape)
+            entries[page] = entry
+        part = books[(slice(None), *key)]
+        part[...] = entries.reshape(part.shape)
 
     source.each_batch(work, max(math.prod(source.cells.shape), volumes.size))
     before, size, lost, lost_size, masked, *after = books
@@ -69,18 +69,24 @@ def remap(source: Amounts, target: Cells, options: RegridOptions) -> tuple[Amoun
     return Amounts(target, result.values, source.are_totals, coverage.field()), Sums(*after), step
 
 
-def _coverage(known: Array, volumes: Array) -> Array:
-    shares = known / volumes
-    return np.where(np.abs(shares - 1) < 1e-13, 1.0, shares)
+class _Shares(NamedTuple):
+    published: Array
+    """The share of each cell that its `rho` is the mean over; 0 for a missing cell."""
+    is_whole: bool
 
+    @classmethod
+    def of(cls, known: Array, volumes: Array, options: RegridOptions) -> _Shares:
+        covered = known / volumes
+        covered[np.abs(covered - 1) < 1e-13] = 1.0
+        kept = covered if options.missing == "unknown" else 1.0
+        published = np.where(covered < options.min_coverage - 1e-9, 0.0, kept)
+        return cls(published, bool((published == 1).all()))
 
-def _too_thin(covered: Array, options: RegridOptions) -> Array:
-    return (covered < options.min_coverage - 1e-9) | ((covered == 0) & (options.missing == "unknown"))
-
-
-def _published(covered: Array, options: RegridOptions) -> Array:
-    """The share of each cell that its `rho` is the mean over."""
-    return np.where(_too_thin(covered, options), 0.0, covered if options.missing == "unknown" else 1.0)
+    def divisors(self, volumes: Array, are_totals: bool) -> Array | float:
+        """What turns masses into values, and into NaN where a cell is missing."""
+        if self.is_whole:
+            return 1.0 if are_totals else volumes
+        return np.where(self.published == 0, np.nan, 1.0 if are_totals else volumes * self.published)
 
 
 class _Coverage:

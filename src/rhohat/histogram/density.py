@@ -197,7 +197,7 @@ class Histogram(PdfRef):
             "lost_mass": old.unscaled(lost),
             "mass_rel_err": error,
         }
-        return self._of(new, self._axes, facts | {"regrids": [*facts["regrids"], step]})
+        return self._of(new, self._axes, facts | {"regrids": [*self._facts["regrids"], step]})
 
     def _restricted(self, domain: Any) -> Self:
         bins, facts = self._bins, self._facts

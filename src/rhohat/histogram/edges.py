@@ -45,7 +45,8 @@ def bin_edges(
     fixed     `bins` equal bins, or bins of the given `width`
     ========  ====================================================================================
 
-    For "fixed" and "log" with `bins`, `domain` may be just `(lo, hi)`. `rule`, `bins`, `width` and `range` may
+    For "fixed" and "log" with `bins`, `domain` may be just `(lo, hi)`, or a tuple of such pairs.
+    `rule`, `bins`, `width` and `range` may
     each differ by axis. With `range`, the edges span it and a rule sees only the samples inside. On rounded data
     a rule's edges fall halfway between the values. A rule gives at most 10,000 bins on an axis and a million
     cells: past that, the bulk keeps the rule's width and the tails get wider bins.
@@ -53,20 +54,16 @@ def bin_edges(
     >>> bin_edges((0, 1), "fixed", bins=4)
     array([0.  , 0.25, 0.5 , 0.75, 1.  ])
     """
+    counted = not (bins is None and width is None) and rule != "quantile"
+    if counted and range is None and isinstance(domain, tuple) and all(isinstance(own, tuple) for own in domain):
+        range, domain = domain, list(zip(*domain, strict=False))
+    elif counted and range is None and isinstance(domain, tuple) and len(domain) == 2 and not np.ndim(domain[0]):
+        range = domain
     samples = as_samples(domain, **data_options)
     count = len(samples.axes)
     rules, counts, widths = (
         _one_each(value, count, name) for value, name in ((rule, "rule"), (bins, "bins"), (width, "width"))
     )
-    if (
-        isinstance(domain, tuple)
-        and len(domain) == 2
-        and count == 1
-        and range is None
-        and rules[0] != "quantile"
-        and (bins, width) != (None, None)
-    ):
-        range = domain
     ranges = range_per_axis(range, count)
     requests = [
         _request(samples.column(j), rules[j], counts[j], widths[j], ranges[j]) for j in np.arange(count).tolist()

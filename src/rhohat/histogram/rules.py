@@ -14,6 +14,7 @@ from rhohat.histogram.spacing import aligned, equal, with_wider_tails
 from rhohat.summary.survey import Survey
 
 _FEWEST_BINS_WITH_TAILS = 8
+_NARROWEST = 1e-307
 _BULK_RANGES = 20
 """A search looks this many interquartile ranges beyond the quartiles, when the whole range is too long."""
 
@@ -76,7 +77,8 @@ def by_rule(survey: Survey, request: Request) -> Binning:
         )
         outcome = "the bulk keeps the rule's width, and the tails have wider bins" if roomy else "the bins are wider"
         notes.append(f"The rule asks for {wanted:.3g} bins, above the cap of {cap:,}: {outcome}.")
-    elif step:
+    elif step:  # The narrowest whole steps that need no more bins, so that the last is not mostly empty.
+        width = math.ceil(wanted * width / step / math.ceil(wanted - 1e-9) - 1e-6) * step
         edges = aligned(survey, low, high, width)
     else:
         edges = equal(low, high, max(math.ceil(wanted * (1 - 1e-12)), 1))
@@ -102,10 +104,10 @@ def _width(survey: Survey, request: Request) -> float:
     if request.rule == "sturges":
         return (high - low) / math.ceil(math.log2(max(n, 1)) + 1 - 1e-12)
     if request.rule == "scott":
-        return max(3.5 * survey.sigma * n ** (-1 / (request.dimensions + 2)), 1e-300)
+        return max(3.5 * survey.sigma * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
     lower, upper = survey.quantiles(np.array([0.25, 0.75])).tolist()
     iqr = (upper - lower) or 1.349 * survey.sigma
-    width = max(2 * iqr * n ** (-1 / (request.dimensions + 2)), 1e-300)
+    width = max(2 * iqr * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
     if request.rule == "fd":
         return width
     if (high - low) / width > request.cap / 4:

@@ -57,7 +57,8 @@ def select_bandwidth(
 def select_on(rule: str, data: SelectionData) -> Selection:
     """For points that are all in memory."""
     points = data.points
-    if not points.scales.spread > 0:
+    low, high = data.window(4 * points.scales.spread)
+    if not (points.scales.spread > 0 and low < high):
         raise no_spread_error()
     if rule in CLOSED_FORM:
         h = closed_form(rule, data.size, points.scales.sigma, lambda: points.scales.iqr, lambda: _deviation(points))

@@ -189,6 +189,8 @@ def _smooth(survey: Survey, options: Options) -> Outcome:
 def _recipe(options: Options, selection: Selection, frame: Frame, size: float) -> Recipe:
     h, step = selection.h, selection.data.step if selection.data else 0.0
     bounds = frame.treatment.transform.interval(frame.treatment.bounds)
+    if not 1e-305 < h < 1e305:
+        raise InputError(f"The bandwidth comes out as {h:.3g}, beyond what floats can work with. Rescale the data.")
     if h > _WIDEST_KERNEL * (bounds[1] - bounds[0]):
         raise InputError(f"h={h:.6g} is over {_WIDEST_KERNEL} times the length of the support. Use a smaller h.")
     low, high = (1 / (size + 1) if math.isfinite(bound) else 0.0 for bound in frame.soft_bounds)

@@ -46,7 +46,7 @@ def draw_map(drawing: Map, ax: Axes | None, style: dict[str, Any]) -> Axes:
         path = np.concatenate([np.vstack([line, [np.nan, np.nan]]) for line in lines])
         ax.plot(*path.T, color="white", linestyle=dashes, linewidth=1.2, label=label)
     if drawing.outlines:
-        ax.legend(facecolor="0.25", labelcolor="white", edgecolor="none")
+        ax.legend(loc="upper right", facecolor="0.25", labelcolor="white", edgecolor="none")
     if drawing.limits:
         ax.set(xlim=tuple(plottable(drawing.limits[0])), ylim=tuple(plottable(drawing.limits[1])))
     # Names are the user's text, never mathematics to typeset.

@@ -27,7 +27,8 @@ def write(record: Record, path: Path) -> None:
     with _LIBRARY:
         try:
             dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
-            model.to_netcdf(path, mode="a", group="model", engine="netcdf4")
+            if record.arrays:
+                model.to_netcdf(path, mode="a", group="model", engine="netcdf4")
         except RuntimeError as error:  # How netCDF4 reports a full disk.
             raise OSError(str(error)) from error
 
@@ -39,7 +40,7 @@ def read(path: Path) -> Record:
         file.set_auto_maskandscale(False)
         header = {name: file.getncattr(name) for name in file.ncattrs()}
         check_version(header)
-        model = file.groups["model"].variables
+        model = file.groups["model"].variables if "model" in file.groups else {}
         check_size(sum(v.size for v in [*model.values(), *file.variables.values()]), "stored numbers", 2**31)
         columns = {name: np.asarray(v[...]) for name, v in file.variables.items() if v.dtype == np.float64}
         return record_from(header, {name: np.asarray(variable[...]) for name, variable in model.items()}, columns)

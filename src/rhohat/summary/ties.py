@@ -35,10 +35,12 @@ def find_ties(points: Points) -> Ties:
     counts = np.where(is_atom, 1.0, np.maximum(points.counts, 1))
     gaps = np.diff(points.values)
     step = _rounding_step(gaps, np.minimum(counts[:-1], counts[1:]))
+    # Unless most steps are taken, a step may only be the digits that were written down.
     # Rounding makes a value's copies about as common as pairs of neighbours; duplicated rows far more so.
     tied_pairs = float(counts @ (counts - 1))
     pairs = counts[:-1] * counts[1:]
-    if step and tied_pairs <= 10 * (pairs[gaps < 1.5 * step].sum() + 2):
+    neighbours = gaps < 1.5 * step
+    if step and (neighbours.mean() >= 0.5 or tied_pairs <= 10 * (pairs[neighbours].sum() + 2)):
         between = (gaps[:-1] + gaps[1:] < 1.2 * step) & (points.counts[1:-1] > 1)
         return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()))
     with np.errstate(over="ignore", invalid="ignore"):
