@@ -16,6 +16,7 @@ import xarray as xr
 import xarray_regrid
 from KDEpy import FFTKDE
 from scipy import stats
+from sklearn.neighbors import KernelDensity
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
 import rhohat as rh
@@ -98,6 +99,30 @@ def on_grid(x, **options):
 def at_points(x, points):
     pdf = rh.kde_build(x, h=0.06)
     return pdf, (points, pdf.pdf(points))
+
+
+def check_plane(result, x):
+    pdf, ((across, up), values) = result
+    rows = np.arange(10, 250, 12)
+    expected = np.exp(reference.log_joint_kde(x, pdf.H, np.c_[across[rows], up[rows]]))
+    assert abs(values[rows, rows] - expected).max() <= 1e-3 * values.max()
+
+
+def scored(x, points):
+    pdf = rh.kde_build(x, rule="scott")
+    return pdf, pdf.logpdf(points)
+
+
+def check_scores(result, x, points):
+    np.testing.assert_allclose(
+        result[1][:300], reference.log_joint_kde(x, result[0].H, points[:300]), rtol=0, atol=1e-3
+    )
+
+
+SCORING_PEERS = {
+    "SciPy": lambda x, points: stats.gaussian_kde(x.T)(points.T),
+    "scikit-learn": lambda x, points: KernelDensity(bandwidth="scott", rtol=1e-3).fit(x).score_samples(points),
+}
 
 
 def plane_points():
@@ -267,5 +292,41 @@ ROWS = [
         lambda x: rh.kde_build(x, rule="cv"),
         check_cv,
         {"R bw.ucv": in_r("bw.ucv(x)")},
+    ),
+    Row(
+        "kde-2d",
+        "1e6 samples, h given, 256 × 256 points",
+        6,
+        lambda: (normal((10**6, 2)),),
+        lambda x: (pdf := rh.kde_build(x, h=0.1), pdf.grid(256)),
+        check_plane,
+        {"KDEpy": lambda x: FFTKDE(bw=0.1).fit(x).evaluate(256)},
+    ),
+    Row(
+        "kde-2d-plugin",
+        "the full plug-in matrix, 1e4 samples",
+        10,
+        lambda: (normal((10**4, 2)),),
+        lambda x: rh.kde_build(x, rule="plugin"),
+        lambda pdf, x: np.testing.assert_allclose(pdf.H, np.eye(2) * len(x) ** (-1 / 3), atol=0.006),
+        {"R ks::Hpi": in_r("ks::Hpi(x)")},
+    ),
+    Row(
+        "kde-3d",
+        "2e4 samples scored at 1e5 points",
+        20,
+        lambda: (normal((20_000, 3)), normal((10**5, 3), 1)),
+        scored,
+        check_scores,
+        SCORING_PEERS,
+    ),
+    Row(
+        "kde-8d",
+        "1e4 samples scored at 1e4 points",
+        10,
+        lambda: (normal((10**4, 8)), normal((10**4, 8), 1)),
+        scored,
+        check_scores,
+        SCORING_PEERS,
     ),
 ]

@@ -16,14 +16,29 @@ from benchmarks.tables import markdown
 from rhohat.engine.threads import in_shares, thread_count
 
 _SECONDS_EACH = 1.5
-_PACKAGES = ("numpy", "numba", "scipy", "pygram11", "boost-histogram", "KDEpy", "arviz", "statsmodels", "xarray-regrid")
+_SECONDS_ONCE = 3
+_PACKAGES = (
+    "numpy",
+    "numba",
+    "scipy",
+    "pygram11",
+    "boost-histogram",
+    "KDEpy",
+    "arviz",
+    "statsmodels",
+    "scikit-learn",
+    "xarray-regrid",
+)
 
 
 def best_time(job, *inputs):
-    """Warm, and the best of as many runs as fit the budget; at least three."""
+    """Warm, and the best of as many runs as fit the budget; at least three, but only one of a very slow job."""
     time.sleep(0.3)  # A peer's idle OpenMP or BLAS threads spin for a while.
+    started = time.perf_counter()
     if isinstance(first := job(*inputs), SelfTimed):
         return first
+    if (once := time.perf_counter() - started) > _SECONDS_ONCE:
+        return once
     times, deadline = [], time.perf_counter() + _SECONDS_EACH
     while len(times) < 3 or time.perf_counter() < deadline:
         started = time.perf_counter()

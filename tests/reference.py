@@ -123,3 +123,13 @@ def latlon_masses(values, old, new):
         east = sum(overlap(old[1][j : j + 2] + turn, new[1][m : m + 2], np.radians) for turn in (-360, 0, 360))
         masses[k, m] += values[i, j] * north * east
     return masses
+
+
+def log_joint_kde(x, matrix, at, weights=None, scales=1.0):
+    """Gaussian. `scales` is one number, or one for each sample."""
+    x, root = np.asarray(x, float), np.linalg.cholesky(matrix)
+    constant = -x.shape[1] * np.log(np.sqrt(2 * np.pi) * scales) - np.log(np.diag(root)).sum()
+    squares = (((point - x) @ np.linalg.inv(root).T) ** 2 for point in at)
+    return np.array(
+        [special.logsumexp(constant - own.sum(axis=1) / (2 * scales**2), b=shares(x, weights)) for own in squares]
+    )

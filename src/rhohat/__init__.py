@@ -15,6 +15,7 @@ from rhohat.version import __version__
 
 if TYPE_CHECKING:
     from rhohat.density.pdfref import PdfRef, kde_eval, renormalize
+    from rhohat.engine.progress import progress
     from rhohat.grid.build import grid_density, voxelize
     from rhohat.grid.density import GridDensity
     from rhohat.grid.regrid import regrid
@@ -39,6 +40,7 @@ _MODULES = {
     "voxelize": "grid.build",
     "GridDensity": "grid.density",
     "regrid": "grid.regrid",
+    "progress": "engine.progress",
     "load": "loading",
 }
 
@@ -57,6 +59,7 @@ __all__ = [
     "kde_build",
     "kde_eval",
     "load",
+    "progress",
     "regrid",
     "renormalize",
     "voxelize",

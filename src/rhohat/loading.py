@@ -10,10 +10,11 @@ from rhohat.density.univariate import Univariate
 from rhohat.errors import InputError
 from rhohat.grid.density import GridDensity
 from rhohat.histogram.density import Histogram
-from rhohat.kde.density import Kde
+from rhohat.kde.joint.density import JointKde
+from rhohat.kde.line_density import LineKde
 from rhohat.store.files import read_record
 
-_CLASSES: dict[str, Any] = {cls.KIND: cls for cls in (Univariate, Histogram, Kde, GridDensity)}
+_CLASSES: dict[str, Any] = {cls.KIND: cls for cls in (Univariate, Histogram, LineKde, GridDensity)}
 
 
 def load(path: str | os.PathLike[str]) -> PdfRef | GridDensity:
@@ -21,4 +22,5 @@ def load(path: str | os.PathLike[str]) -> PdfRef | GridDensity:
     record = read_record(path)
     if record.kind not in _CLASSES:
         raise InputError(f"Cannot load {os.fspath(path)}: it holds a {record.kind!r:.40}. Upgrade rhohat.")
-    return _CLASSES[record.kind]._from_record(record)
+    is_joint = record.kind == JointKde.KIND and len(record.settings["axes"]) > 1
+    return (JointKde if is_joint else _CLASSES[record.kind])._from_record(record)

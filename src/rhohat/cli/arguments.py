@@ -105,6 +105,11 @@ def as_points(texts: list[str], dimensions: int) -> Any:
     return points.reshape(-1, dimensions) if dimensions > 1 else points
 
 
+def each(values: list[Any] | None) -> Any:
+    """An option that was given once holds for every axis."""
+    return values[0] if values and len(values) == 1 else values or None
+
+
 def as_interval(text: str | None, argument: str) -> tuple[Any, Any] | None:
     if text is None:
         return None

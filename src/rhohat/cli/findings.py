@@ -67,6 +67,10 @@ class Findings:
         if density.KIND == "grid":
             return density._record()
         record = density._record(samples, whole)
+        if len(density._axes) > 1:
+            if self.with_stderr or (self.derivative is not None and "at" not in self.results):
+                raise InputError("With several columns, errors and gradients are given only at points. Use --at.")
+            return replace(record, manifest=json.dumps(self.manifest))
         x, unit = record.table["x"].values, self.manifest["unit(p_hat)"]
         columns: dict[str, tuple[Array, str, str | None]] = {}
         if self.band is not None:

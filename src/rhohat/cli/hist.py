@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 
 from rhohat.choices import BinRule
 from rhohat.cli import arguments as shared
-from rhohat.cli.arguments import as_interval, as_values, option
+from rhohat.cli.arguments import as_interval, as_values, each, option
 from rhohat.errors import InputError
 
 
@@ -57,23 +57,16 @@ def hist(
 
     if edges and (rule or bins or width):
         raise InputError("--edges decides the bins by itself. Leave --rule, --bins and --width out.")
-    span = _each([as_interval(text, "--range") for text in range or ()])
+    span = each([as_interval(text, "--range") for text in range or ()])
 
     def estimate(data: Any, **data_options: Any) -> Any:
         if width or (rule and bins):
-            cuts = bin_edges(
-                data, _each(rule) or "fd", bins=_each(bins), width=_each(width), range=span, **data_options
-            )
+            cuts = bin_edges(data, each(rule) or "fd", bins=each(bins), width=each(width), range=span, **data_options)
             return hist_density(data, cuts, normalize, flow=flow, **data_options)
-        chosen = _each(bins or rule or [_edges(text) for text in edges or ["fd"]])
+        chosen = each(bins or rule or [_edges(text) for text in edges or ["fd"]])
         return hist_density(data, chosen, normalize, range=span, flow=flow, **data_options)
 
     run(estimate, given)
-
-
-def _each(values: list[Any] | None) -> Any:
-    """An option that was given once holds for every axis."""
-    return values[0] if values and len(values) == 1 else values or None
 
 
 def _edges(text: str) -> Any:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelName, TransformName
+from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, KernelName, Structure, TransformName
 from rhohat.cli import arguments as shared
-from rhohat.cli.arguments import as_interval, option
+from rhohat.cli.arguments import as_interval, each, option
 from rhohat.errors import InputError
 
 _PASSED_ON = (
     "kernel",
-    "h",
+    "structure",
+    "kernel_form",
     "rule",
-    "boundary",
     "transform",
     "debias",
     "adaptive",
@@ -38,10 +38,12 @@ def kde(
     times: Annotated[str | None, option("Data", "A column of times, for --tau.", metavar="COL")] = None,
     tau: Annotated[float | None, option("Data", "Weigh rows by exp(-age / tau); in seconds for dates.")] = None,
     kernel: Annotated[KernelName, option("Estimate", "The default is gaussian.")] = "gaussian",
-    h: Annotated[float | None, option("Estimate", "The bandwidth, in the transformed unit.", "--h", "-h")] = None,
+    h: Annotated[list[float] | None, option("Estimate", "The bandwidth, in the transformed unit.", "--h", "-h")] = None,
+    structure: Annotated[Structure, option("Estimate", "Of the bandwidth matrix. The default is full.")] = "full",
+    kernel_form: Annotated[KernelForm | None, option("Estimate", "Of a compact kernel in several dimensions.")] = None,
     rule: Annotated[BandwidthRule | None, option("Estimate", "How to choose the bandwidth.")] = None,
-    support: Annotated[str | None, option("Estimate", "Bounds, as in '0,1' or '0,'.", metavar="LO,HI")] = None,
-    boundary: Annotated[Boundary | None, option("Estimate", "What to do at a bound.")] = None,
+    support: Annotated[list[str] | None, option("Estimate", "Bounds, as in '0,1' or '0,'.", metavar="LO,HI")] = None,
+    boundary: Annotated[list[str] | None, option("Estimate", f"At a bound: {', '.join(get_args(Boundary))}.")] = None,
     transform: Annotated[TransformName | None, option("Estimate", "The coordinate to smooth in.")] = None,
     soft_bounds: Annotated[
         str | None, option("Estimate", "Where the data stop, though new data might not.", metavar="LO,HI")
@@ -62,7 +64,9 @@ def kde(
         str | None, option("Estimate", "Tikhonov's lambda, or truncation:THRESHOLD.", metavar="VALUE")
     ] = None,
     fs: Annotated[float | None, option("Estimate", "The sampling rate for U_w and ENBW.")] = None,
-    tol: Annotated[float | None, option("Estimate", "The largest error over the peak. The default is 1e-6.")] = None,
+    tol: Annotated[
+        float | None, option("Estimate", "The largest error over the peak: 1e-6, or 1e-3 for several columns.")
+    ] = None,
     eps_norm: Annotated[float, option("Estimate", "The mass check's tolerance. The default is 1e-6.")] = 1e-6,
     output: shared.Output = None,
     plot: shared.Plot = None,
@@ -84,9 +88,10 @@ def kde(
     header: shared.Header = None,
     date_format: shared.DateFormat = None,
 ) -> None:
-    """A kernel density estimate of a column.
+    """A kernel density estimate of one or more columns.
 
     The bandwidth, the support and a transform are chosen from the data unless you give them.
+    Give --h, --support and --boundary once for all columns, or once for each.
 
     Example: `rhohat kde diamonds.csv -c price -o price.nc --plot price.png`
     """
@@ -95,7 +100,9 @@ def kde(
     from rhohat.kde.build import kde_build
 
     options: dict[str, Any] = {name: given[name] for name in _PASSED_ON} | {
-        "support": as_interval(support, "--support"),
+        "h": each(h),
+        "support": each([as_interval(text, "--support") for text in support or ()]),
+        "boundary": each([None if method == "none" else method for method in boundary or ()]),
         "soft_bounds": as_interval(soft_bounds, "--soft-bounds"),
         "pilot": _number_or_name(pilot),
         "noise": noise and _noise(noise),

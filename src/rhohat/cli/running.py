@@ -16,6 +16,7 @@ from rhohat.cli.reading import read_data
 from rhohat.cli.summary import print_summary
 from rhohat.density.pdfref import PdfRef
 from rhohat.engine.jit import on_first_compile
+from rhohat.engine.progress import progress
 from rhohat.errors import InputError
 from rhohat.plot.figure import new_axes
 from rhohat.store.atomic import replacing
@@ -32,7 +33,7 @@ def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
 def deliver(make: Callable[[], Findings], given: Mapping[str, Any], inputs: list[Path]) -> None:
     output, plot = given["output"], given["plot"]
     _check_targets(inputs, output, plot)
-    with on_first_compile(_say_compiling), contextlib.ExitStack() as drafts:
+    with on_first_compile(_say_compiling), progress(), contextlib.ExitStack() as drafts:
         output_draft, plot_draft = (path and drafts.enter_context(replacing(path)) for path in (output, plot))
         findings = make()
         if output:
@@ -62,7 +63,8 @@ def _say_compiling() -> None:
 
 def _save_figure(findings: Findings, path: Path) -> None:
     shown = {"levels": list(findings.regions), "band": findings.band}
-    ax = findings.density.plot(new_axes(), **{name: value for name, value in shown.items() if value})
+    is_corner = findings.density.KIND == "kde" and len(findings.density._axes) > 2
+    ax = findings.density.plot(new_axes(square=is_corner), **{name: value for name, value in shown.items() if value})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The figure shows a box for each.
         ax.figure.savefig(path)

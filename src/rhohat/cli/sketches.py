@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rhohat.arrays import Array, Floats
+from rhohat.density.pictures import axis_label
 from rhohat.plot.terminal import shade, sketch
 
 _MAP_ROWS = 16
@@ -16,12 +17,17 @@ def sketch_of(density: Any, width: int, ascii_only: bool) -> list[str]:
     if density.KIND == "grid":
         return _of_grid(density, width, ascii_only)
     if len(density._axes) > 1:
-        plane = density.marginal([0, 1])
-        pictures = [plane.marginal(axis)._picture() for axis in (0, 1)]
-        spans = [picture.span for picture in pictures]
-        return _map(
-            plane.p_hat, plane._bins.edges, spans, [picture.label("x") for picture in pictures], width, ascii_only
-        )
+        plane = density if len(density._axes) == 2 else density.marginal([0, 1])
+        names = [axis_label(axis, dim) for axis, dim in zip(plane._axes, "xy", strict=True)]
+        if density.KIND == "hist":
+            spans = [plane.marginal(axis)._picture().span for axis in (0, 1)]
+            return _map(plane.p_hat, plane._bins.edges, spans, names, width, ascii_only)
+        spans = [plane._extent.span(axis, 1e-3, 2) for axis in (0, 1)]
+        edges = [
+            np.linspace(span[0], span[1], count + 1) for span, count in zip(spans, (width, _MAP_ROWS), strict=True)
+        ]
+        values = plane._on_grid([(own[1:] + own[:-1]) / 2 for own in edges])
+        return _map(values * (values > 0.02 * values.max()), edges, spans, names, width, ascii_only)
     picture = density._picture()
     edges, masses = picture.columns(width)
     remarks = ["log axis"] * picture.log + [f"{picture.mass_beyond:.1%} lies beyond"] * (picture.mass_beyond > 1e-3)

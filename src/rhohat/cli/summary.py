@@ -73,6 +73,9 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if manifest["coverage"] < 1:
             yield "outside", f"underflow {manifest['underflow']}, overflow {manifest['overflow']}"
         return
+    if "kernel_form" in manifest:
+        yield from _joint_kde(manifest)
+        return
     bandwidth, support, transform = manifest["bandwidth"], manifest["support"], manifest["transform"]
     space = f" in {bandwidth['space']}" if transform["name"] != "identity" else " s" if manifest["time"] else ""
     adaptive = (
@@ -83,11 +86,8 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         f"{manifest['K']} kernel, h = {bandwidth['h']:.4g}{space}, rule {manifest['selection']}{adaptive}",
     )
     if support["type"] != "R":
-        low, high = (
-            f"{end:.6g}" if end is not None else sign + "inf"
-            for end, sign in zip(map(support["params"].get, "ab"), ("-", ""), strict=True)
-        )
-        yield "support", f"{low} to {high}, {support['source']}; boundary {support['boundary']}"
+        ends = _ends(support["params"]["a"], support["params"]["b"])
+        yield "support", f"{ends}, {support['source']}; boundary {support['boundary']}"
     if transform["name"] != "identity":
         yield (
             "transform",
@@ -100,6 +100,21 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
             "noise",
             f"{removed['noise']['model']} removed; negative mass {removed['clipped_mass']:.2g} clipped",
         )
+
+
+def _joint_kde(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    bandwidth, support = manifest["bandwidth"], manifest["support"]
+    widths = ", ".join(f"{own:.4g}" for own in bandwidth["h"])
+    rule = ", ".join(filter(None, (manifest["selection"], manifest["pilot"]["method"])))
+    yield "kde", f"{manifest['K']} kernel, {bandwidth['type']} H, h = {widths}, rule {rule}"
+    for axis, method in enumerate(support["boundary"]):
+        if method != "none":
+            ends = _ends(support["params"]["a"][axis], support["params"]["b"][axis])
+            yield "support", f"{manifest['name'][axis]}: {ends}, {support['source'][axis]}; boundary {method}"
+
+
+def _ends(low: float | None, high: float | None) -> str:
+    return f"{-np.inf if low is None else low:.6g} to {np.inf if high is None else high:.6g}"
 
 
 def _results(findings: Findings) -> Iterator[tuple[str, str]]:
@@ -127,7 +142,10 @@ def _results(findings: Findings) -> Iterator[tuple[str, str]]:
         yield "h range", f"{interval['lower']:.4g} to {interval['upper']:.4g} ({100 * interval['level']:g}%)"
     at = results.get("at", {"x": []})
     for row, x in enumerate(at["x"]):
-        yield f"at {x}", ", ".join(f"{name} {values[row]:.6g}" for name, values in at.items() if name != "x")
+        yield (
+            f"at {x}",
+            ", ".join(f"{name} {_listed(np.ravel(values[row]))}" for name, values in at.items() if name != "x"),
+        )
 
 
 def _check(manifest: dict[str, Any]) -> str:

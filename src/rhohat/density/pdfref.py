@@ -263,6 +263,10 @@ def renormalize(pdf: PdfRef, domain: Any = None) -> PdfRef:
     return _as_density(pdf)._restricted(domain)
 
 
+def table_dims(count: int) -> tuple[str, ...]:
+    return tuple("xyz"[:count]) if count <= 3 else tuple(f"x{j}" for j in range(count))
+
+
 def position_variable(axis: Axis, x: Floats, dim: str = "x") -> Variable:
     return Variable.described(axis.from_numbers(x), axis.name or dim, None if axis.time else axis.unit, (dim,))
 

@@ -18,6 +18,11 @@ from rhohat.plot.figure import Drawing, Shading
 from rhohat.samples.axis import Axis
 
 
+def axis_label(axis: Axis, unnamed: str) -> str:
+    unit = "UTC" if axis.zone else None if axis.time == "instant" else axis.unit
+    return (axis.name or unnamed) + (f" ({unit})" if unit else "")
+
+
 @dataclass(frozen=True)
 class Picture:
     """On a logarithmic axis the height is the density per decade, so that area is still mass."""
@@ -53,11 +58,6 @@ class Picture:
     def quantity(self) -> str:
         return "density" if self.scale == 1 else "count density"
 
-    def label(self, unnamed: str) -> str:
-        axis = self.axis
-        unit = "UTC" if axis.zone else None if axis.time == "instant" else axis.unit
-        return (axis.name or unnamed) + (f" ({unit})" if unit else "")
-
     def columns(self, count: int) -> tuple[Floats, Floats]:
         """Edges of columns of equal width on the screen, and the mass in each."""
         edges = (np.geomspace if self.log else np.linspace)(*self.span, count + 1)
@@ -74,7 +74,7 @@ class Picture:
         return Drawing(
             x=self.axis.from_numbers(x),
             heights=heights,
-            x_label=self.label("x"),
+            x_label=axis_label(self.axis, "x"),
             y_label=self.quantity + per,
             log=self.log,
             filled=not shadings,

@@ -12,6 +12,7 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats
 from rhohat.choices import Coordinates
+from rhohat.density.pdfref import table_dims
 from rhohat.density.steps import outer_product
 from rhohat.errors import InputError, check_choice, check_number, check_size
 from rhohat.grid.systems import ROLES, SYSTEMS, Role
@@ -76,9 +77,7 @@ class Cells:
     def names(self) -> tuple[str, ...]:
         if named := SYSTEMS.get("latlon" if self.on_sphere else self.system):
             return tuple(named)
-        return (
-            tuple("xyz"[: len(self.edges)]) if len(self.edges) <= 3 else tuple(f"x{j}" for j in range(len(self.edges)))
-        )
+        return table_dims(len(self.edges))
 
     @property
     def roles(self) -> list[Role]:

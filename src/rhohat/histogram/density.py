@@ -10,14 +10,15 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats, read_only
 from rhohat.density.manifest import density_unit, describe_axes, graded, per_axis
-from rhohat.density.pdfref import PdfRef, position_variable
+from rhohat.density.pdfref import PdfRef, position_variable, table_dims
 from rhohat.errors import InputError
 from rhohat.grid.overlap import coarsened, refined
 from rhohat.grid.regrid import DEFAULT_TOL, RegridOptions, check_conserved
 from rhohat.histogram.bins import Bins
-from rhohat.histogram.edges import checked_edges, edges_per_axis, range_per_axis
+from rhohat.histogram.edges import checked_edges, edges_per_axis
 from rhohat.histogram.uhi import UhiHistogram
 from rhohat.samples.axis import Axis
+from rhohat.samples.per_axis import range_per_axis
 from rhohat.store.record import BOUNDS, Record, Variable
 
 
@@ -202,7 +203,9 @@ class Histogram(PdfRef):
     def _restricted(self, domain: Any) -> Self:
         bins, facts = self._bins, self._facts
         edges = []
-        for own, axis, pair in zip(bins.edges, self._axes, range_per_axis(domain, len(self._axes)), strict=True):
+        for own, axis, pair in zip(
+            bins.edges, self._axes, range_per_axis(domain, len(self._axes), "domain"), strict=True
+        ):
             low, high = (own[0], own[-1]) if pair is None else axis.to_interval(pair, "domain")
             edges.append(np.unique(np.clip(own, low, high)))
         if not all(map(np.array_equal, edges, bins.edges)):
@@ -240,9 +243,7 @@ class Histogram(PdfRef):
         return graded(manifest, max(self._mass_error, manifest["mass_rel_err"]), self._coverage)
 
     def _table(self) -> dict[str, Variable]:
-        dims = (
-            tuple("xyz"[: len(self._axes)]) if len(self._axes) <= 3 else tuple(f"x{j}" for j in range(len(self._axes)))
-        )
+        dims = table_dims(len(self._axes))
         table = {}
         for dim, axis, edges, centres in zip(dims, self._axes, self._bins.edges, self._bins.centres, strict=True):
             table[dim] = position_variable(axis, centres, dim)

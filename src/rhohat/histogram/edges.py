@@ -16,6 +16,7 @@ from rhohat.histogram.rules import Binning, Request, by_rule, geometric
 from rhohat.histogram.spacing import equal, of_width
 from rhohat.samples.axis import Axis
 from rhohat.samples.intake import DataOptions, as_samples
+from rhohat.samples.per_axis import one_each, range_per_axis
 from rhohat.samples.rows import Samples
 from rhohat.summary.survey import Survey
 
@@ -62,7 +63,7 @@ def bin_edges(
     samples = as_samples(domain, **data_options)
     count = len(samples.axes)
     rules, counts, widths = (
-        _one_each(value, count, name) for value, name in ((rule, "rule"), (bins, "bins"), (width, "width"))
+        one_each(value, count, name) for value, name in ((rule, "rule"), (bins, "bins"), (width, "width"))
     )
     ranges = range_per_axis(range, count)
     requests = [
@@ -84,15 +85,8 @@ def edges_per_axis(edges: Any, count: int) -> list[Any]:
     if isinstance(edges, list | tuple | np.ndarray) and getattr(edges, "shape", None) != () and len(edges):
         nested = any(isinstance(own, str) or np.ndim(own) for own in edges[: count + 1])
         if nested or (count > 1 and len(edges) == count and all(isinstance(own, int | np.integer) for own in edges)):
-            return _one_each(list(edges), count, "edges")
+            return one_each(list(edges), count, "edges")
     return [edges] * count
-
-
-def range_per_axis(range: Any, count: int) -> list[Any]:
-    nested = isinstance(range, list | tuple | np.ndarray) and any(
-        isinstance(own, list | tuple) or np.ndim(own) for own in range
-    )
-    return _one_each(list(range), count, "range") if nested else [range] * count
 
 
 def checked_edges(given: Any, axis: Axis) -> Floats:
@@ -112,14 +106,6 @@ def checked_edges(given: Any, axis: Axis) -> Floats:
             f"edges must increase strictly, and do not at position {position}. Sort them, without repeats."
         )
     return edges
-
-
-def _one_each(value: Any, count: int, name: str) -> list[Any]:
-    if not isinstance(value, list | tuple):
-        return [value] * count
-    if len(value) != count:
-        raise InputError(f"{name} has {len(value)} entries, and the data {count} columns. Give one, or one for each.")
-    return list(value)
 
 
 def _request(samples: Samples, rule: Any, bins: Any, width: Any, range: Any) -> Any:

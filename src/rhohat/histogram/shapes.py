@@ -14,6 +14,7 @@ from rhohat.density.bands import LinearEstimate, generator
 from rhohat.density.curve import Curve
 from rhohat.density.manifest import density_unit
 from rhohat.density.multivariate import JointRegion, Multivariate
+from rhohat.density.pictures import axis_label
 from rhohat.density.piecewise import Piecewise
 from rhohat.density.steps import Steps
 from rhohat.density.univariate import Univariate
@@ -126,8 +127,8 @@ class JointHistogram(Histogram, Multivariate):
             y,
             plane.p_hat,
             labels=(
-                pictures[0].label("x"),
-                pictures[1].label("y"),
+                axis_label(plane._axes[0], "x"),
+                axis_label(plane._axes[1], "y"),
                 pictures[0].quantity + (f" ({unit})" if unit else ""),
             ),
             limits=[picture.axis.from_numbers(np.array(picture.span)) for picture in pictures],

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelName, TransformName
+from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, KernelName, Structure, TransformName
 from rhohat.density.manifest import DEFAULT_EPS_NORM
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import Selection, no_spread_error, select_bandwidth
@@ -19,6 +20,9 @@ from rhohat.kde.deconvolving import deconvolve
 from rhohat.kde.density import Kde
 from rhohat.kde.diagnostics import Evidence
 from rhohat.kde.frame import Frame, choose_frame
+from rhohat.kde.joint.build import build_joint
+from rhohat.kde.joint.options import JointOptions
+from rhohat.kde.line_density import LineKde
 from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.reduction import Reduction
@@ -37,12 +41,13 @@ def kde_build(
     h: Any = None,
     rule: BandwidthRule | None = None,
     *,
-    support: tuple[Any, Any] | None = None,
-    boundary: Boundary | None = None,
+    support: Any = None,
+    boundary: Boundary | Sequence[Boundary | None] | None = None,
     transform: TransformName | None = None,
     soft_bounds: tuple[Any, Any] | None = None,
     debias: bool | None = None,
-    structure: Literal["scalar", "diag", "full"] = "full",
+    structure: Structure = "full",
+    kernel_form: KernelForm | None = None,
     adaptive: Adaptive | Literal[False] | None = False,
     alpha: float | None = None,
     pilot: BandwidthRule | float | None = None,
@@ -76,8 +81,10 @@ def kde_build(
     debias
         Remove the leading bias by a second, multiplicative pass, which allows a larger h. The default estimator
         does so if it uses a bound or a transform and the data are smooth enough.
-    structure
-        The form of the bandwidth matrix. In one dimension all three are the same.
+    structure, kernel_form
+        For several columns: the form of the bandwidth matrix that a rule chooses, and whether a compact kernel is
+        a product over the axes (the default for a diagonal H) or spherical. `h` may then be one number, one for
+        each axis, or the matrix H; `support` and `boundary` may each differ by axis.
     adaptive, alpha, pilot
         Widen the kernels where a pilot estimate is low, by its power -alpha (default 1/2). `pilot` is that
         estimate's rule or bandwidth; by default it has h.
@@ -89,42 +96,25 @@ def kde_build(
     fs
         The sampling rate at which the manifest reports the kernel's U_w and ENBW.
     tol
-        The largest error against the exact sum, as a share of the peak. The default is 1e-6; 0 sums directly.
+        The largest error against the exact sum, as a share of the peak. The default is 1e-6, or 1e-3 for several
+        columns; 0 sums directly.
 
     Examples
     --------
     >>> round(float(kde_build([0, 1, 3], h=1, weights=[1, 2, 1]).pdf(1)), 6)
     0.273462
     """
+    given = {name: value for name, value in locals().items() if name not in ("data", "times", "tau", "data_options")}
     started = time.perf_counter()
     if (times is None) != (tau is None):
         raise InputError("Time decay needs both times and tau. Give both, or neither.")
     samples, time_column = samples_and_times(data, times, **data_options)
-    if len(samples.axes) > 1:
-        raise InputError(f"data has {len(samples.axes)} columns, and a KDE has one variable. Pass one column.")
-    options = Options.checked(
-        samples.axis,
-        kernel=kernel,
-        h=h,
-        rule=rule,
-        support=support,
-        boundary=boundary,
-        transform=transform,
-        soft_bounds=soft_bounds,
-        debias=debias,
-        structure=structure,
-        adaptive=adaptive,
-        alpha=alpha,
-        pilot=pilot,
-        noise=noise,
-        regularization=regularization,
-        tol=tol,
-        eps_norm=eps_norm,
-        fs=fs,
-    )
     decay = None
     if time_column is not None:
         samples, decay = with_decay(samples, time_column, tau)
+    if len(samples.axes) > 1:
+        return build_joint(samples, JointOptions.checked(samples.axes, **given), decay, started)
+    options = Options.checked(samples.axis, **given)
     survey = Survey(samples)
     if infinite := survey.census.infinite:
         raise InputError(f"{infinite:,} of the samples are infinite. Correct them, or leave them out with mask.")
@@ -133,7 +123,7 @@ def kde_build(
     survey.complete_if_tied()
     outcome = _smooth(survey, options) if options.noise is None else deconvolve(survey, options)
     facts, rebuild = describe(survey, options, outcome, decay, 1e3 * (time.perf_counter() - started))
-    return Kde(
+    return LineKde(
         samples.axes,
         facts,
         outcome.curve,

@@ -31,8 +31,8 @@ def with_decay(samples: Samples, times: Column, tau: Any) -> tuple[Samples, dict
     if np.isinf(seconds).any():
         raise InputError(f"times is infinite at position {np.isinf(seconds).argmax()}. Correct it, or mask that row.")
     timed = ~np.isnan(seconds)
-    samples = take_census(replace(samples, keep=timed if samples.keep is None else samples.keep & timed))[0]
-    x, own = samples.take(slice(None))
+    samples = replace(samples, keep=timed if samples.keep is None else samples.keep & timed)
+    x, own = take_census(samples.column(0))[0].take(slice(None))
     counted = ~np.isnan(x)
     oldest, newest = seconds[counted].min(), seconds[counted].max()
     decay = np.exp(np.minimum(seconds - newest, 0) / tau)

@@ -57,7 +57,7 @@ class Sources:
 
 
 @helper
-def _compact(form: int, u: float) -> float:
+def compact_profile(form: int, u: float) -> float:
     size = abs(u)
     if not size <= 1:
         return 0.0
@@ -80,7 +80,7 @@ def _gaussian_logs(
 
 
 @helper
-def _largest(logs: Floats) -> float:
+def largest(logs: Floats) -> float:
     """Four running maxima, because the compiler will not vectorise one."""
     a = b = c = d = -np.inf
     for j in range(0, len(logs) - 3, 4):
@@ -138,12 +138,12 @@ def _log_sum(
             _gaussian_logs(near, remainders[low:high], sharp, heights[low:high], y[i], scale, terms)
             if len(own):
                 terms[at - low] = math.log(max(shares[at] - own[i], 0.0) * sharpness[at])
-            top = _largest(terms)
+            top = largest(terms)
             total, moment = _exponentials(near, sharp, terms, y[i], top) if top > -np.inf else (0.0, 0.0)
         else:
             for j in range(low, high):
                 u = ((y[i] - values[j]) - remainders[j]) / (1 / sharpness[j] / scale)
-                term = shares[j] * sharpness[j] * _compact(form, u)
+                term = shares[j] * sharpness[j] * compact_profile(form, u)
                 total, moment = total + term, moment + term * u / scale
         logs[i] = top + math.log(total * scale)
         means[i] = moment * scale / total if total > 0 else 0.0

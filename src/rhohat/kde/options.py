@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from rhohat.choices import Adaptive, BandwidthRule, Boundary, TransformName
+from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, Structure, TransformName
 from rhohat.errors import InputError, check_choice, check_number
 from rhohat.kde.kernels import KERNELS, Kernel
 from rhohat.samples.axis import Axis
@@ -42,14 +42,14 @@ class Options:
         def number(name: str, *limits: float, closed: bool = False) -> Any:
             return None if given[name] is None else check_number(given[name], name, *limits, closed=closed)
 
-        check_choice(given["structure"], "structure", ("scalar", "diag", "full"))
-        kernel = "epanechnikov" if given["kernel"] == "ep" else given["kernel"]
+        check_choice(given["structure"], "structure", get_args(Structure))
+        choice("kernel_form", KernelForm)
         given["adaptive"] = given["adaptive"] or None
         pilot, support, soft = given["pilot"], given["support"], given["soft_bounds"]
         if isinstance(support, list | tuple) and len(support) == 1:  # One pair for each axis.
             (support,) = support
         options = cls(
-            kernel=KERNELS[check_choice(kernel, "kernel", KERNELS)],
+            kernel=kernel_named(given["kernel"]),
             h=None if given["h"] is None else _bandwidth(given["h"], axis),
             rule=choice("rule", BandwidthRule),
             support=None if support is None else axis.to_interval(support, "support"),
@@ -77,10 +77,7 @@ class Options:
 
     def _refuse_conflicts(self) -> None:
         transformed = self.transform not in (None, "identity") or self.boundary == "transform"
-        if self.h is not None and self.rule is not None:
-            raise InputError("h and rule each decide the bandwidth. Give only one of them.")
-        if self.adaptive is None and (self.alpha is not None or self.pilot is not None):
-            raise InputError("alpha and pilot belong to an adaptive estimate. Give adaptive, or leave them out.")
+        refuse_general_conflicts(self.h, self.rule, self.adaptive, self.alpha, self.pilot)
         if self.adaptive and self.boundary == "linear":
             raise InputError("The linear boundary method needs one bandwidth. With adaptive, use boundary='reflect'.")
         if self.adaptive == "balloon" and self.kernel.name == "uniform":
@@ -111,6 +108,17 @@ class Options:
         }
         if name := next((name for name, used in others.items() if used), None):
             raise InputError(f"A deconvolution has its own kernel and selector, and works in x. Leave {name} out.")
+
+
+def kernel_named(name: Any) -> Kernel:
+    return KERNELS[check_choice("epanechnikov" if name == "ep" else name, "kernel", KERNELS)]
+
+
+def refuse_general_conflicts(h: Any, rule: Any, adaptive: Any, alpha: Any, pilot: Any) -> None:
+    if h is not None and rule is not None:
+        raise InputError("h and rule each decide the bandwidth. Give only one of them.")
+    if adaptive is None and (alpha is not None or pilot is not None):
+        raise InputError("alpha and pilot belong to an adaptive estimate. Give adaptive, or leave them out.")
 
 
 def _bandwidth(h: Any, axis: Axis) -> float:

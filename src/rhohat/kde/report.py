@@ -14,6 +14,7 @@ from rhohat.kde.diagnostics import Evidence
 from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.smoother import Smoother
+from rhohat.samples.rows import Samples
 from rhohat.summary.subsets import PILOT_SEED
 from rhohat.summary.survey import Survey
 
@@ -41,7 +42,7 @@ def describe(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest's facts, and the keywords that rebuild the estimate from the same data."""
     samples, recipe, transform, ties = survey.samples, outcome.recipe, outcome.curve.transform, survey.ties
-    weighted, deconvolved = samples.weights is not None, outcome.deconvolution is not None
+    deconvolved = outcome.deconvolution is not None
     removes_bound = transform.name in ("log", "shifted-log", "probit")
     facts = describe_samples("kde", samples, survey.tally, survey.size) | {
         "K": "band-limited" if deconvolved else recipe.kernel_name,
@@ -68,12 +69,7 @@ def describe(
         "debias": {"method": "multiplicative", "plain_h": recipe.plain_h} if recipe.plain_h else None,
         "transform": transform.describe()
         | {"scores": outcome.scores or None, "reason": _reason(transform.name, outcome.scores)},
-        "weights": {
-            "enabled": weighted,
-            "rule": "time_decay" if decay else "custom" if weighted else None,
-            "kind": "frequency" if samples.frequency else "relative" if weighted else None,
-            **(decay or dict.fromkeys(("tau", "U_w", "ENBW_Hz"))),
-        },
+        "weights": describe_weights(samples, decay),
         "ties": {"kind": ties.kind, "delta": ties.step or None, "atoms": ties.atoms},
         "deconvolution": outcome.deconvolution,
         **(
@@ -96,6 +92,16 @@ def describe(
         },
     }
     return facts, _rebuilding_options(options, outcome)
+
+
+def describe_weights(samples: Samples, decay: dict[str, Any] | None) -> dict[str, Any]:
+    weighted = samples.weights is not None
+    return {
+        "enabled": weighted,
+        "rule": "time_decay" if decay else "custom" if weighted else None,
+        "kind": "frequency" if samples.frequency else "relative" if weighted else None,
+        **(decay or dict.fromkeys(("tau", "U_w", "ENBW_Hz"))),
+    }
 
 
 def _reason(name: str, scores: dict[str, float | None]) -> str | None:

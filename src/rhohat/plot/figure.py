@@ -36,11 +36,11 @@ class Drawing:
     remark: str
 
 
-def new_axes() -> Axes:
+def new_axes(*, square: bool = False) -> Axes:
     """Axes on a figure that needs no screen, and that pyplot does not track."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(7, 4.2), dpi=150, layout="constrained").subplots()
+    return Figure(figsize=(7, 7 if square else 4.2), dpi=150, layout="constrained").subplots()
 
 
 def current_axes(ax: Axes | None) -> Axes:

@@ -1,0 +1,53 @@
+"""Long work in steps, between which Ctrl-C is heard and progress can be shown."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rhohat.engine.threads import in_shares
+
+Report = Callable[[int, int], None]
+
+_REPORT: contextvars.ContextVar[Report | None] = contextvars.ContextVar("report", default=None)
+
+
+@contextlib.contextmanager
+def progress(report: Report | None = None) -> Iterator[None]:
+    """Within this block, each long sum calls `report(done, total)` as it goes.
+
+    By default it draws a bar on standard error, if that is a terminal.
+    """
+    with contextlib.ExitStack() as stack:
+        token = _REPORT.set(report or _bar(stack))
+        stack.callback(_REPORT.reset, token)
+        yield
+
+
+def in_steps(work: Callable[[int, int], None], size: int, step: int, least: int) -> None:
+    """work(start, stop) over range(size): `step` items at a time, each shared among the threads."""
+    report = _REPORT.get() if size > step else None
+    for first in range(0, size, step):
+        count = min(step, size - first)
+        in_shares(lambda start, stop: work(first + start, first + stop), count, least)  # noqa: B023
+        if report:
+            report(first + count, size)
+
+
+def _bar(stack: contextlib.ExitStack) -> Report:
+    bars: list[Any] = []
+
+    def report(done: int, total: int) -> None:
+        if not bars:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            console = Console(stderr=True)
+            bar = Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+            bars.append((stack.enter_context(bar), bar.add_task("Summing kernels")))
+        bar, task = bars[0]
+        bar.update(task, completed=done, total=total, visible=done < total)
+
+    return report

@@ -1,0 +1,1 @@
+"""Kernel density estimates of several variables. `build` is the workflow."""

@@ -1,0 +1,137 @@
+"""`Mixture`: weighted rows and a bandwidth matrix, evaluated by whichever method holds the tolerance fastest."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rhohat.arrays import NONE, Floats, Matrix, MatrixOut
+from rhohat.engine.jit import jit
+from rhohat.engine.threads import in_shares
+from rhohat.kde.joint.kernels import JointKernel
+from rhohat.kde.joint.leaves import Leaves
+from rhohat.kde.joint.plane import SPLINE_VARIANCE, Plane, cell_for, spread_sparsely
+
+FEW_ROWS = 4096
+"""So few rows are summed almost exactly, whatever the tolerance."""
+
+_LEAST_LATTICE_TOL = 1e-5
+_RELIABLE = 1e-4
+"""Below this share of the peak, the lattice's value has too few right digits for its logarithm."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Σ pᵢ K(H^(-1/2) (x - xᵢ) / sᵢ) / (sᵢᵈ |H|^(1/2)), on all of space."""
+
+    rows: Matrix
+    shares: Floats
+    root: Matrix
+    """The Cholesky factor of H."""
+    kernel: JointKernel
+    tol: float
+    scales: Floats | None = None
+
+    @property
+    def uses_lattice(self) -> bool:
+        return self.fits_lattice and len(self.rows) > FEW_ROWS
+
+    @property
+    def fits_lattice(self) -> bool:
+        plain = self.kernel.line.is_gaussian and self.scales is None
+        return plain and self.rows.shape[1] == 2 and self.tol >= _LEAST_LATTICE_TOL
+
+    @property
+    def error_bound(self) -> float:
+        if not self.kernel.line.is_gaussian or not self.tol:
+            return 1e-13
+        return self.tol * 0.6 if len(self.rows) > FEW_ROWS else min(self.tol / 2, 1e-10)
+
+    @cached_property
+    def log_volume(self) -> float:
+        return float(np.log(np.diag(self.root)).sum())
+
+    def sphered(self, x: Matrix) -> Matrix:
+        """A point too far for floats lands merely very far away."""
+        x, z, (centre, unmix) = np.ascontiguousarray(x), np.empty(x.shape), self._sphering
+        in_shares(lambda start, stop: _sphere(x[start:stop], centre, unmix, z[start:stop]), len(x), least=2**16)
+        return z
+
+    def density(self, x: Matrix) -> Floats:
+        """At finite points, within the tolerance of the peak."""
+        if not self.uses_lattice:
+            return np.exp(self.log_density(x))
+        return self._on_lattice(self.sphered(x)) * math.exp(-self.log_volume)
+
+    def log_density(self, x: Matrix, stretch: Floats = NONE, *, exact: bool = False) -> Floats:
+        """At finite points, within the tolerance of each value."""
+        z = self.sphered(x)
+        if exact or len(stretch) or not self.uses_lattice:
+            return self._leaves.log_sum(z, 0.0 if exact else self.error_bound, stretch) - self.log_volume
+        values = self._on_lattice(z)
+        doubtful = values < _RELIABLE * self._plane[0].heights.max()
+        logs = np.log(np.where(doubtful, 1.0, values))
+        if doubtful.any():
+            logs[doubtful] = self._leaves.log_sum(z[doubtful], self.error_bound)
+        return logs - self.log_volume
+
+    def draws(self, uniforms: Matrix) -> Matrix:
+        """From d + 2 uniform numbers for each draw."""
+        levels = np.cumsum(self.shares)
+        rows = np.minimum(np.searchsorted(levels, uniforms[:, 0] * levels[-1], side="right"), len(levels) - 1)
+        noise = self.kernel.draws(uniforms[:, 1:]) @ self.root.T
+        return self.rows[rows] + (noise if self.scales is None else noise * self.scales[rows, None])
+
+    def on_nodes(self) -> Mixture:
+        """The same density, within what is left of the tolerance, from lattice nodes in place of the rows."""
+        cell = cell_for(self.tol * 0.4)
+        nodes, shares = spread_sparsely(self.sphered(self.rows), self.shares, cell)
+        narrower = self.root * math.sqrt(1 - SPLINE_VARIANCE * cell**2)
+        return replace(self, rows=self._sphering[0] + nodes @ self.root.T, shares=shares, root=narrower)
+
+    @cached_property
+    def _sphering(self) -> tuple[Floats, Matrix]:
+        units = np.linalg.norm(self.root, axis=1)  # Taken out first, so that unlike units cost no digits.
+        unmix = np.linalg.inv(self.root / units[:, None]) / units
+        return np.median(self.rows[:: max(len(self.rows) // 256, 1)], axis=0), np.ascontiguousarray(unmix)
+
+    @cached_property
+    def _leaves(self) -> Leaves:
+        return Leaves.of(self.sphered(self.rows), self.shares, self.scales, self.kernel)
+
+    @cached_property
+    def _plane(self) -> tuple[Plane, Leaves | None]:
+        plane, left_out = Plane.of(self.rows, self.sphered, self.shares, self.error_bound)
+        if not left_out.any():
+            return plane, None
+        return plane, Leaves.of(self.sphered(self.rows[left_out]), self.shares[left_out], None, self.kernel)
+
+    def _on_lattice(self, z: Matrix) -> Floats:
+        plane, rest = self._plane
+        values = plane(z)
+        if rest is not None:
+            # Only points near the window's border, or beyond it, can feel a row outside.
+            margin, inner = 13.0, (z - plane.origin).T
+            sizes = np.array(plane.heights.shape) * plane.cell
+            near = (
+                (inner[0] < margin)
+                | (inner[1] < margin)
+                | (inner[0] > sizes[0] - margin)
+                | (inner[1] > sizes[1] - margin)
+            )
+            values[near] += np.exp(rest.log_sum(z[near], self.error_bound))
+        return values
+
+
+@jit
+def _sphere(x: Matrix, centre: Floats, unmix: Matrix, z: MatrixOut) -> None:
+    """z = unmix (x - centre), for a lower triangular `unmix`."""
+    for i in range(len(x)):
+        for axis in range(len(centre)):
+            total = 0.0
+            for k in range(axis + 1):
+                total += unmix[axis, k] * (x[i, k] - centre[k])
+            z[i, axis] = total if abs(total) < 1e150 else 1e150

@@ -1,0 +1,77 @@
+"""The rows as a bandwidth selector should see them: with their ties treated, and if need be fewer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rhohat.arrays import Floats, Matrix
+from rhohat.kde.joint.box import Box
+from rhohat.summary.ties import Ties
+
+SUBSAMPLE = 2000
+SEED = 0
+
+_MOST_SORTED = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionRows:
+    rows: Matrix
+    shares: Floats
+    size: float
+    """The n of the selectors' formulas."""
+
+    @classmethod
+    def of(
+        cls, rows: Matrix, weights: Floats, frequency: bool, n_eff: float | None, ties: Sequence[Ties], box: Box
+    ) -> SelectionRows:
+        """Rounded axes are jittered over their step. Otherwise a repeated row counts once."""
+        steps, rng = np.array([own.step for own in ties]), np.random.default_rng(SEED)
+        weights = np.ascontiguousarray(weights)
+        total = float(weights.sum())
+        size = total if frequency else total**2 / float(weights @ weights)
+        if steps.any():
+            order = np.lexsort(rows.T) if len(rows) <= _MOST_SORTED else np.arange(len(rows))
+            rows, weights = rows[order], weights[order]
+            if frequency:  # Each copy needs its own jitter.
+                count = min(max(round(total), len(rows)), 8 * _MOST_SORTED)
+                picks = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) * (total / count))
+                rows, weights, size = rows[picks], np.ones(count), total
+            rows = rows + steps * (rng.random(rows.shape) - 0.5)
+        elif frequency or all(own.kind != "none" for own in ties):
+            rows, groups, copies = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+            weights = np.ones(len(rows)) if frequency else np.bincount(groups.ravel(), weights) / copies
+            size = float(weights.sum()) ** 2 / float(weights @ weights)
+        shares = weights / weights.sum()
+        return cls(_away_from_seams(rows, shares, box), shares, n_eff or size)
+
+    @property
+    def kish(self) -> float:
+        return 1 / float(self.shares @ self.shares)
+
+    def fewer(self) -> SelectionRows:
+        """About `SUBSAMPLE` rows, drawn with a fixed seed. A heavier row is likelier to be drawn."""
+        if len(self.rows) <= SUBSAMPLE:
+            return self
+        # Sorted first, so that the order in which the rows came does not matter.
+        order = np.argsort(self.rows[:, 0]) if len(self.rows) <= _MOST_SORTED else np.arange(len(self.rows))
+        order = order[np.random.default_rng(SEED).permutation(len(order))]
+        picks, times = np.unique(
+            np.searchsorted(np.cumsum(self.shares[order]), (np.arange(SUBSAMPLE) + 0.5) / SUBSAMPLE), return_counts=True
+        )
+        fewer = replace(self, rows=self.rows[order[picks]], shares=times / SUBSAMPLE)
+        return replace(fewer, size=min(fewer.kish, self.size))
+
+
+def _away_from_seams(rows: Matrix, shares: Floats, box: Box) -> Matrix:
+    """Each periodic axis turned so that its circular mean is in the middle."""
+    for axis, ((low, high), method) in enumerate(zip(box.bounds, box.methods, strict=True)):
+        if method == "periodic":
+            turns = (rows[:, axis] - low) / (high - low)
+            mean = np.angle(shares @ np.exp(2j * np.pi * turns)) / (2 * np.pi)
+            rows = rows.copy()
+            rows[:, axis] = (turns - mean + 0.5) % 1 * (high - low)
+    return rows
