@@ -2,10 +2,17 @@
 
 import argparse
 
-from benchmarks import accuracy, coverage, joint_accuracy, memory, speed
+from benchmarks import accuracy, bayes_accuracy, coverage, joint_accuracy, memory, speed
 from benchmarks.tables import publish
 
-SECTIONS = speed.SECTIONS | memory.SECTIONS | accuracy.SECTIONS | coverage.SECTIONS | joint_accuracy.SECTIONS
+SECTIONS = (
+    speed.SECTIONS
+    | memory.SECTIONS
+    | accuracy.SECTIONS
+    | coverage.SECTIONS
+    | joint_accuracy.SECTIONS
+    | bayes_accuracy.SECTIONS
+)
 ROW_NAMES = [row.name for row in speed.ROWS]
 
 

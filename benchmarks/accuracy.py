@@ -71,9 +71,9 @@ def mean_error(estimator, draws, error):
     return np.nanmean(errors) if errors else np.inf
 
 
-def l1_error(law):
+def l1_error(law, size=2000):
     """∫|f - g| = 2 - 2 ∫min(f, g), which needs g only where f has mass."""
-    points, weights = quadrature(law)
+    points, weights = quadrature(law, size)
     truth = law.pdf(points)
     return lambda estimate: 2 - 2 * weights @ np.minimum(estimate(points) / truth, 1)
 

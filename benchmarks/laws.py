@@ -14,6 +14,9 @@ class Mixture:
     def pdf(self, x):
         return sum(share * law.pdf(x) for share, law in zip(self.shares, self.laws, strict=True))
 
+    def cdf(self, x):
+        return sum(share * law.cdf(x) for share, law in zip(self.shares, self.laws, strict=True))
+
     def rvs(self, size, random_state):
         counts = random_state.multinomial(size, self.shares)
         draws = [law.rvs(size=n, random_state=random_state) for n, law in zip(counts, self.laws, strict=True)]

@@ -1,6 +1,7 @@
 """The one table of jobs, peers and goals. To measure something new, add a row."""
 
 import functools
+import itertools
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ import numpy as np
 import pygram11
 import xarray as xr
 import xarray_regrid
+from astropy.stats import bayesian_blocks, knuth_bin_width
 from KDEpy import FFTKDE
 from scipy import stats
 from sklearn.neighbors import KernelDensity
@@ -123,6 +125,15 @@ SCORING_PEERS = {
     "SciPy": lambda x, points: stats.gaussian_kde(x.T)(points.T),
     "scikit-learn": lambda x, points: KernelDensity(bandwidth="scott", rtol=1e-3).fit(x).score_samples(points),
 }
+
+
+def check_evidence(density, x):
+    """For equal bins, of every model; for free splits, of those few enough to list."""
+    free, edges = density.manifest["method"] == "free", density.edges
+    for model in density.models[: 2 if free else None]:
+        splits = itertools.combinations(edges[1:-1], model.K - 1) if free else [edges[:: 1024 // model.K][1:-1]]
+        logs = [reference.bayes_log_evidence(x, np.r_[edges[0], cuts, edges[-1]]) for cuts in splits]
+        np.testing.assert_allclose(model.log_evidence, np.logaddexp.reduce(logs) - np.log(len(logs)), rtol=1e-10)
 
 
 def plane_points():
@@ -328,5 +339,23 @@ ROWS = [
         scored,
         check_scores,
         SCORING_PEERS,
+    ),
+    Row(
+        "bayes-equal",
+        "1e6 samples, the average of 11 equal-bin models",
+        20,
+        lambda: (normal(10**6),),
+        lambda x: rh.bayes_density(x, splits="equal"),
+        check_evidence,
+        {"Astropy knuth_bin_width": knuth_bin_width},
+    ),
+    Row(
+        "bayes-free",
+        "1e4 samples, the average over all splits",
+        10,
+        lambda: (normal(10**4),),
+        rh.bayes_density,
+        check_evidence,
+        {"Astropy bayesian_blocks": bayesian_blocks},
     ),
 ]

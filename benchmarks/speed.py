@@ -15,7 +15,7 @@ from benchmarks.rows import ROWS, SelfTimed, normal
 from benchmarks.tables import markdown
 from rhohat.engine.threads import in_shares, thread_count
 
-_SECONDS_EACH = 1.5
+_SECONDS_EACH = 1
 _SECONDS_ONCE = 3
 _PACKAGES = (
     "numpy",
@@ -25,6 +25,7 @@ _PACKAGES = (
     "boost-histogram",
     "KDEpy",
     "arviz",
+    "astropy",
     "statsmodels",
     "scikit-learn",
     "xarray-regrid",
@@ -126,8 +127,11 @@ def inputs_table():
     times = {}
     for name, make in inputs.items():
         data, options = make()
-        times[name] = [best_time(lambda e=e, d=data, o=options: e(d, **o)) for e in (rh.hist_density, rh.kde_build)]
-    return _relative("1e7 samples", times, ["Default histogram, ", "Default KDE, "])
+        times[name] = [
+            best_time(lambda e=e, d=data, o=options: e(d, **o))
+            for e in (rh.hist_density, rh.kde_build, rh.bayes_density)
+        ]
+    return _relative("1e7 samples", times, ["Default histogram, ", "Default KDE, ", "Default Bayesian histogram, "])
 
 
 def _relative(title, times, labels):

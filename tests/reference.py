@@ -133,3 +133,10 @@ def log_joint_kde(x, matrix, at, weights=None, scales=1.0):
     return np.array(
         [special.logsumexp(constant - own.sum(axis=1) / (2 * scales**2), b=shares(x, weights)) for own in squares]
     )
+
+
+def bayes_log_evidence(x, edges, prior=1.0):
+    counts, widths = np.histogram(x, edges)[0], np.diff(edges)
+    alphas = widths / widths.sum() if prior == "1/K" else np.full(len(widths), prior)
+    terms = special.gammaln(counts + alphas) - special.gammaln(alphas) - counts * np.log(widths)
+    return special.gammaln(alphas.sum()) - special.gammaln(len(x) + alphas.sum()) + terms.sum()

@@ -14,6 +14,8 @@ from rhohat.errors import ConservationError, InputError, RhohatError
 from rhohat.version import __version__
 
 if TYPE_CHECKING:
+    from rhohat.bayes.build import bayes_density
+    from rhohat.bayes.density import BayesDensity
     from rhohat.density.pdfref import PdfRef, kde_eval, renormalize
     from rhohat.engine.progress import progress
     from rhohat.grid.build import grid_density, voxelize
@@ -41,10 +43,13 @@ _MODULES = {
     "GridDensity": "grid.density",
     "regrid": "grid.regrid",
     "progress": "engine.progress",
+    "bayes_density": "bayes.build",
+    "BayesDensity": "bayes.density",
     "load": "loading",
 }
 
 __all__ = [
+    "BayesDensity",
     "ConservationError",
     "GridDensity",
     "Histogram",
@@ -53,6 +58,7 @@ __all__ = [
     "PdfRef",
     "RhohatError",
     "__version__",
+    "bayes_density",
     "bin_edges",
     "grid_density",
     "hist_density",

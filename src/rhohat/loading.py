@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from rhohat.bayes.density import BayesDensity
 from rhohat.density.pdfref import PdfRef
 from rhohat.density.univariate import Univariate
 from rhohat.errors import InputError
@@ -14,7 +15,7 @@ from rhohat.kde.joint.density import JointKde
 from rhohat.kde.line_density import LineKde
 from rhohat.store.files import read_record
 
-_CLASSES: dict[str, Any] = {cls.KIND: cls for cls in (Univariate, Histogram, LineKde, GridDensity)}
+_CLASSES: dict[str, Any] = {cls.KIND: cls for cls in (Univariate, BayesDensity, Histogram, LineKde, GridDensity)}
 
 
 def load(path: str | os.PathLike[str]) -> PdfRef | GridDensity:

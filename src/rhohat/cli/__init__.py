@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from rhohat.cli.bayes import bayes
 from rhohat.cli.hist import hist
 from rhohat.cli.kde import kde
 from rhohat.cli.regrid import regrid
@@ -18,6 +19,7 @@ from rhohat.version import __version__
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command()(kde)
 app.command()(hist)
+app.command()(bayes)
 app.command()(regrid)
 app.command()(show)
 app.command("eval")(evaluate)

@@ -110,6 +110,13 @@ def each(values: list[Any] | None) -> Any:
     return values[0] if values and len(values) == 1 else values or None
 
 
+def number_or_name(text: str | None) -> Any:
+    try:
+        return text and float(text)
+    except ValueError:
+        return text
+
+
 def as_interval(text: str | None, argument: str) -> tuple[Any, Any] | None:
     if text is None:
         return None

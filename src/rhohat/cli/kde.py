@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 
 from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, KernelName, Structure, TransformName
 from rhohat.cli import arguments as shared
-from rhohat.cli.arguments import as_interval, each, option
+from rhohat.cli.arguments import as_interval, each, number_or_name, option
 from rhohat.errors import InputError
 
 _PASSED_ON = (
@@ -104,30 +104,23 @@ def kde(
         "support": each([as_interval(text, "--support") for text in support or ()]),
         "boundary": each([None if method == "none" else method for method in boundary or ()]),
         "soft_bounds": as_interval(soft_bounds, "--soft-bounds"),
-        "pilot": _number_or_name(pilot),
+        "pilot": number_or_name(pilot),
         "noise": noise and _noise(noise),
         "regularization": regularization and _regularization(regularization),
     }
     run(functools.partial(kde_build, **options), given)
 
 
-def _number_or_name(text: str | None) -> Any:
-    try:
-        return text and float(text)
-    except ValueError:
-        return text
-
-
 def _regularization(text: str) -> Any:
     method, colon, value = text.partition(":")
-    return (method, _number_or_name(value)) if colon else _number_or_name(text)
+    return (method, number_or_name(value)) if colon else number_or_name(text)
 
 
 def _noise(text: str) -> Any:
     from scipy import stats
 
     law, _, size = text.partition(":")
-    scale = _number_or_name(size)
+    scale = number_or_name(size)
     if law not in ("normal", "laplace", "uniform", "cauchy", "logistic") or not isinstance(scale, float):
         raise InputError(f"--noise {text!r:.40} is not understood. Write LAW:SCALE, as in normal:0.5 or laplace:2.")
     return (

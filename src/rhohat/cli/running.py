@@ -31,28 +31,31 @@ def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
 
 
 def deliver(make: Callable[[], Findings], given: Mapping[str, Any], inputs: list[Path]) -> None:
-    output, plot = given["output"], given["plot"]
-    _check_targets(inputs, output, plot)
+    targets = output, plot, models = given["output"], given["plot"], given.get("plot_models")
+    _check_targets(inputs, output, [path for path in (plot, models) if path])
     with on_first_compile(_say_compiling), progress(), contextlib.ExitStack() as drafts:
-        output_draft, plot_draft = (path and drafts.enter_context(replacing(path)) for path in (output, plot))
+        output_draft, plot_draft, models_draft = (path and drafts.enter_context(replacing(path)) for path in targets)
         findings = make()
-        if output:
+        if output_draft:
             writer_for(output)(findings.record(given.get("samples", False), holds_model(output)), output_draft)
-        if plot:
+        if plot_draft:
             _save_figure(findings, plot_draft)
+        if models_draft:
+            findings.density.plot_models(new_axes()).figure.savefig(models_draft)
         drafts.close()
         if given["as_json"]:
             print(json.dumps(findings.manifest, indent=2))
         else:
-            print_summary(findings, [path for path in (output, plot) if path])
+            print_summary(findings, [path for path in targets if path])
 
 
-def _check_targets(inputs: list[Path], output: Path | None, plot: Path | None) -> None:
+def _check_targets(inputs: list[Path], output: Path | None, plots: list[Path]) -> None:
     if output:
         writer_for(output)
-    if plot and plot.suffix.lower() not in _FIGURE_FORMATS:
-        raise InputError(f"Cannot tell the format of {plot}. End its name in {', '.join(_FIGURE_FORMATS)}.")
-    for target in filter(os.path.exists, filter(None, (output, plot))):
+    for plot in plots:
+        if plot.suffix.lower() not in _FIGURE_FORMATS:
+            raise InputError(f"Cannot tell the format of {plot}. End its name in {', '.join(_FIGURE_FORMATS)}.")
+    for target in filter(os.path.exists, filter(None, (output, *plots))):
         if any(map(target.samefile, filter(os.path.exists, inputs))):
             raise InputError(f"{target} is an input file, and is never overwritten. Choose another name.")
 

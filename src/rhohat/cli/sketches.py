@@ -19,9 +19,9 @@ def sketch_of(density: Any, width: int, ascii_only: bool) -> list[str]:
     if len(density._axes) > 1:
         plane = density if len(density._axes) == 2 else density.marginal([0, 1])
         names = [axis_label(axis, dim) for axis, dim in zip(plane._axes, "xy", strict=True)]
-        if density.KIND == "hist":
+        if density.KIND != "kde":
             spans = [plane.marginal(axis)._picture().span for axis in (0, 1)]
-            return _map(plane.p_hat, plane._bins.edges, spans, names, width, ascii_only)
+            return _map(plane._heights, plane._steps.edges, spans, names, width, ascii_only)
         spans = [plane._extent.span(axis, 1e-3, 2) for axis in (0, 1)]
         edges = [
             np.linspace(span[0], span[1], count + 1) for span, count in zip(spans, (width, _MAP_ROWS), strict=True)

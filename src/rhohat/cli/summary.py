@@ -63,6 +63,17 @@ def _method(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if manifest["kind"] == "derived":
         yield "density", f"{manifest['transform']['forward']} of a {manifest['source']['kind']}"
         return
+    if manifest["kind"] == "bayes":
+        best = "" if manifest["method"] == "tree" else f", best K = {manifest['best_K']}"
+        cells = " × ".join(map(str, np.ravel(manifest["M"])))
+        yield (
+            "bayes",
+            f"{manifest['method']} splits of {cells} cells{best}, log evidence {manifest['log_evidence']:.6g}",
+        )
+        sources = np.ravel(manifest["support"]["source"])
+        for ends, source in zip(np.reshape(manifest["support"]["bounds"], (-1, 2)), sources, strict=True):
+            yield "support", f"{_ends(*ends)}, {'from the data' if source == 'data' else source}"
+        return
     if manifest["kind"] == "hist":
         counts, widths, rules = (np.ravel(manifest[field]).tolist() for field in ("K", "Delta", "rule"))
         width = f"of width {' × '.join(f'{own:.4g}' for own in widths)}" if all(widths) else "of unequal width"

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from rhohat.arrays import Array, Floats
+from rhohat.arrays import Array, Floats, read_only
 from rhohat.choices import BandKind
 from rhohat.density.bands import Band
 from rhohat.density.derived import Function, name_of
-from rhohat.density.manifest import describe_axes, graded, plain
+from rhohat.density.manifest import describe_axes, graded, per_axis, plain
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
 from rhohat.store.files import holds_model, write_record
-from rhohat.store.record import Record, Variable, to_dataset
+from rhohat.store.record import BOUNDS, Record, Variable, to_dataset
 
 if TYPE_CHECKING:
     import xarray
@@ -172,6 +172,9 @@ class PdfRef(ABC):
     def _summary(self) -> str:
         return f"{self._facts['transform']['forward']} of a {self._facts['source']['kind']}"
 
+    def _published(self, positions: Sequence[Floats]) -> Any:
+        return per_axis([read_only(axis.from_numbers(x)) for axis, x in zip(self._axes, positions, strict=True)])
+
     def _needs_one_axis(self, member: str) -> InputError:
         return InputError(
             f"{member} needs one variable, and this density has {len(self._axes)}. Take a marginal first."
@@ -269,6 +272,16 @@ def table_dims(count: int) -> tuple[str, ...]:
 
 def position_variable(axis: Axis, x: Floats, dim: str = "x") -> Variable:
     return Variable.described(axis.from_numbers(x), axis.name or dim, None if axis.time else axis.unit, (dim,))
+
+
+def cell_variables(axes: Sequence[Axis], edges: Sequence[Floats]) -> tuple[dict[str, Variable], tuple[str, ...]]:
+    """The centres and bounds of cells, for a table; and its dimensions."""
+    dims, table = table_dims(len(axes)), {}
+    for dim, axis, own in zip(dims, axes, edges, strict=True):
+        table[dim] = position_variable(axis, own[:-1] + np.diff(own) / 2, dim)
+        table[dim].attrs["bounds"] = f"{dim}_bounds"
+        table[f"{dim}_bounds"] = Variable((dim, BOUNDS), axis.from_numbers(np.stack([own[:-1], own[1:]], axis=1)), {})
+    return table, dims
 
 
 def _as_density(pdf: object) -> PdfRef:

@@ -103,8 +103,7 @@ class Univariate(PdfRef):
             raise InputError("x must hold at least one point, and only finite ones.")
         check_size(len(at) * n_boot, "resampled values (points times n_boot)")
         seed = bands.draw_seed(rng)
-        limits = bands.simultaneous_limits if kind == "simultaneous" else bands.pointwise_limits
-        lower, upper = limits(self._linear_estimate(at, kind), level, n_boot, seed)
+        lower, upper = self._band_limits(at, kind, level, n_boot, seed)
         return Band(self._axis.from_numbers(at), lower * self._scale, upper * self._scale, level, kind, n_boot, seed)
 
     def grid(self, n: int | None = None) -> tuple[Array, Floats]:
@@ -170,6 +169,10 @@ class Univariate(PdfRef):
 
     def _linear_estimate(self, x: Floats, kind: str) -> LinearEstimate:  # noqa: ARG002
         raise self._no_errors()
+
+    def _band_limits(self, x: Floats, kind: str, level: float, count: int, seed: int) -> tuple[Floats, Floats]:
+        limits = bands.simultaneous_limits if kind == "simultaneous" else bands.pointwise_limits
+        return limits(self._linear_estimate(x, kind), level, count, seed)
 
     def _band_points(self) -> Floats:
         ends = self._curve.pieces.reach_mass(np.array([0.025, 0.975]))

@@ -10,16 +10,15 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats, read_only
 from rhohat.density.manifest import density_unit, describe_axes, graded, per_axis
-from rhohat.density.pdfref import PdfRef, position_variable, table_dims
+from rhohat.density.pdfref import PdfRef, cell_variables
 from rhohat.errors import InputError
 from rhohat.grid.overlap import coarsened, refined
 from rhohat.grid.regrid import DEFAULT_TOL, RegridOptions, check_conserved
 from rhohat.histogram.bins import Bins
-from rhohat.histogram.edges import checked_edges, edges_per_axis
 from rhohat.histogram.uhi import UhiHistogram
 from rhohat.samples.axis import Axis
-from rhohat.samples.per_axis import range_per_axis
-from rhohat.store.record import BOUNDS, Record, Variable
+from rhohat.samples.per_axis import checked_edges, edges_per_axis, range_per_axis
+from rhohat.store.record import Record, Variable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,9 +166,6 @@ class Histogram(PdfRef):
     def _mass_error(self) -> float:
         return abs(float((self.p_hat * self._bins.volumes).sum()) / self._scale - 1)
 
-    def _published(self, positions: Sequence[Floats]) -> Any:
-        return per_axis([read_only(axis.from_numbers(x)) for axis, x in zip(self._axes, positions, strict=True)])
-
     def _flow(self, end: int) -> Any:
         bins = self._bins
         return per_axis([bins.unscaled(bins.weights.take(end, axis).sum()).item() for axis in range(len(self._axes))])
@@ -243,14 +239,7 @@ class Histogram(PdfRef):
         return graded(manifest, max(self._mass_error, manifest["mass_rel_err"]), self._coverage)
 
     def _table(self) -> dict[str, Variable]:
-        dims = table_dims(len(self._axes))
-        table = {}
-        for dim, axis, edges, centres in zip(dims, self._axes, self._bins.edges, self._bins.centres, strict=True):
-            table[dim] = position_variable(axis, centres, dim)
-            table[dim].attrs["bounds"] = f"{dim}_bounds"
-            table[f"{dim}_bounds"] = Variable(
-                (dim, BOUNDS), axis.from_numbers(np.stack([edges[:-1], edges[1:]], axis=1)), {}
-            )
+        table, dims = cell_variables(self._axes, self._bins.edges)
         unit, quantity = density_unit(self._axes), "probability" if self._bins.normalized else "count"
         return table | {
             "counts": Variable.described(self.counts.astype(float), "weight in the bin", None, dims),

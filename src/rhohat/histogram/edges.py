@@ -8,15 +8,13 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
-from rhohat.arrays import Floats
 from rhohat.choices import BinRule
 from rhohat.density.manifest import per_axis
 from rhohat.errors import InputError, check_choice, check_count, check_size
 from rhohat.histogram.rules import Binning, Request, by_rule, geometric
 from rhohat.histogram.spacing import equal, of_width
-from rhohat.samples.axis import Axis
 from rhohat.samples.intake import DataOptions, as_samples
-from rhohat.samples.per_axis import one_each, range_per_axis
+from rhohat.samples.per_axis import checked_edges, edges_per_axis, one_each, range_per_axis
 from rhohat.samples.rows import Samples
 from rhohat.summary.survey import Survey
 
@@ -78,34 +76,6 @@ def choose_edges(samples: Samples, edges: Any, range: Any) -> list[Binning]:
     """The binning of each axis that a rule, a count, an array of edges, or one of these for each axis stands for."""
     count = len(samples.axes)
     return _choose(samples, edges_per_axis(edges, count), range_per_axis(range, count))
-
-
-def edges_per_axis(edges: Any, count: int) -> list[Any]:
-    """A flat list of numbers is one set of edges for every axis, unless it has a whole number for each axis."""
-    if isinstance(edges, list | tuple | np.ndarray) and getattr(edges, "shape", None) != () and len(edges):
-        nested = any(isinstance(own, str) or np.ndim(own) for own in edges[: count + 1])
-        if nested or (count > 1 and len(edges) == count and all(isinstance(own, int | np.integer) for own in edges)):
-            return one_each(list(edges), count, "edges")
-    return [edges] * count
-
-
-def checked_edges(given: Any, axis: Axis) -> Floats:
-    edges = np.array(axis.to_numbers(given, "edges"))
-    if edges.ndim != 1 or len(edges) < 2:
-        raise InputError(f"edges has shape {edges.shape}. Give a flat list of at least two edges.")
-    check_size(len(edges) - 1, "bins")
-    if not (np.abs(edges) < 1e306).all():
-        position = np.argmin(np.abs(edges) < 1e306)
-        raise InputError(
-            f"edges holds {edges[position]} at position {position}. "
-            "Give finite edges; flow=True adds bins for the samples beyond them."
-        )
-    if not (edges[1:] > edges[:-1]).all():
-        position = np.argmin(edges[1:] > edges[:-1]) + 1
-        raise InputError(
-            f"edges must increase strictly, and do not at position {position}. Sort them, without repeats."
-        )
-    return edges
 
 
 def _request(samples: Samples, rule: Any, bins: Any, width: Any, range: Any) -> Any:

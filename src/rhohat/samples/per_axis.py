@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rhohat.errors import InputError
+from rhohat.arrays import Floats
+from rhohat.errors import InputError, check_size
+from rhohat.samples.axis import Axis
 
 
 def range_per_axis(range: Any, count: int, name: str = "range") -> list[Any]:
@@ -22,3 +24,31 @@ def one_each(value: Any, count: int, name: str) -> list[Any]:
     if len(value) != count:
         raise InputError(f"{name} has {len(value)} entries, and the data {count} columns. Give one, or one for each.")
     return list(value)
+
+
+def edges_per_axis(edges: Any, count: int) -> list[Any]:
+    """A flat list of numbers is one set of edges for every axis, unless it has a whole number for each axis."""
+    if isinstance(edges, list | tuple | np.ndarray) and getattr(edges, "shape", None) != () and len(edges):
+        nested = any(isinstance(own, str) or np.ndim(own) for own in edges[: count + 1])
+        if nested or (count > 1 and len(edges) == count and all(isinstance(own, int | np.integer) for own in edges)):
+            return one_each(list(edges), count, "edges")
+    return [edges] * count
+
+
+def checked_edges(given: Any, axis: Axis) -> Floats:
+    edges = np.array(axis.to_numbers(given, "edges"))
+    if edges.ndim != 1 or len(edges) < 2:
+        raise InputError(f"edges has shape {edges.shape}. Give a flat list of at least two edges.")
+    check_size(len(edges) - 1, "bins")
+    if not (np.abs(edges) < 1e306).all():
+        position = np.argmin(np.abs(edges) < 1e306)
+        raise InputError(
+            f"edges holds {edges[position]} at position {position}. "
+            "Give finite edges; flow=True adds bins for the samples beyond them."
+        )
+    if not (edges[1:] > edges[:-1]).all():
+        position = np.argmin(edges[1:] > edges[:-1]) + 1
+        raise InputError(
+            f"edges must increase strictly, and do not at position {position}. Sort them, without repeats."
+        )
+    return edges

@@ -1,0 +1,1 @@
+"""Bayesian histograms: the posterior mean over many binnings. `build` is the workflow."""

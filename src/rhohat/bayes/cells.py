@@ -1,0 +1,132 @@
+"""The support, the finest cells in it, and the samples that each holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+from rhohat.density.curve import REAL_LINE
+from rhohat.density.support import declared_support, detect_support
+from rhohat.errors import InputError
+from rhohat.grid.overlap import Overlap, apply_all
+from rhohat.samples.rows import Samples
+from rhohat.summary.bins import checked_bin_sums
+from rhohat.summary.survey import Survey
+
+Bounds = tuple[float, float]
+
+_EVEN_SHARE = 0.4
+"""Of the candidate cuts, this share lies evenly across the bulk, so that valleys get some too."""
+
+_FEWEST_TO_HALVE = 14
+"""Cells cut to fit fewer values follow their noise, and the evidence then rewards the finest split."""
+
+_BULK_RANGES = 4
+_HEAVY_TAILS = 15
+"""A support of more interquartile ranges than this gets cells that widen in the tails."""
+
+
+def find_bounds(survey: Survey, stated: Bounds | None) -> tuple[Bounds, str]:
+    """An open end is the extreme sample and one mean gap, or a natural bound if that comes first."""
+    if survey.census.infinite:
+        raise InputError(
+            f"{survey.census.infinite:,} of the samples are infinite. Correct them, or leave them out with mask."
+        )
+    if stated is not None and math.isfinite(declared_support(survey, stated).bounds[1] - stated[0]):
+        return stated, "declared"
+    if survey.low == survey.high:
+        raise InputError("The support cannot be found from fewer than two distinct values. Give support=(lo, hi).")
+    hard = stated or detect_support(survey).bounds
+    gap = max((survey.high - survey.low) / max(survey.own_size - 1, 1), survey.ties.step / 2)
+    low = min(survey.low - gap, math.nextafter(survey.low, -math.inf))
+    high = max(survey.high + gap, math.nextafter(survey.high, math.inf))
+    if stated is None:  # One far sample must not push the other end of one-signed data across 0.
+        hard = (max(hard[0], 0.0) if survey.low > 0 else hard[0], min(hard[1], 0.0) if survey.high < 0 else hard[1])
+        hard = REAL_LINE if survey.samples.axis.time == "instant" else hard
+        return (max(low, hard[0]), min(high, hard[1])), "data"
+    return (hard[0] if math.isfinite(hard[0]) else low, hard[1] if math.isfinite(hard[1]) else high), "partly declared"
+
+
+def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
+    """Cells are halved until each holds little weight, and less in the tails. Their number grows with n.
+
+    Halving, unlike a quantile, never puts a cut at a sample, where it would invite a spike.
+    """
+    points, (low, high), step = survey.pilot, bounds, survey.ties.step
+    wanted = min(48 * survey.size**0.147, 800)
+    effort = np.arcsin(np.sqrt(np.clip(np.concatenate(([0], np.cumsum(points.shares))), 0, 1))) * (2 / np.pi)
+    cuts, lefts, rights = [np.array(bounds)], np.array([low]), np.array([high])
+    while len(lefts):
+        first, last = np.searchsorted(points.values, lefts), np.searchsorted(points.values, rights, side="right")
+        middles = lefts + (rights - lefts) / 2
+        heavy = (effort[last] - effort[first]) * wanted * (1 - _EVEN_SHARE) > 1.4
+        heavy &= last - first > _FEWEST_TO_HALVE
+        halve = heavy & (rights - lefts > step) & (lefts < middles) & (middles < rights)
+        cuts.append(middles[halve])
+        lefts, rights = np.concatenate([lefts[halve], middles[halve]]), np.concatenate([middles[halve], rights[halve]])
+    edges = np.unique(np.concatenate(cuts))
+    occupied = np.diff(np.searchsorted(points.values, edges)) > 0
+    edges = edges[np.concatenate(([True], occupied[:-1] | occupied[1:], [True]))]  # A run of empty cells is one.
+    median, reach = points.scales.median, _BULK_RANGES * points.scales.iqr or high - low
+    start, stop = max(low, median - reach), min(high, median + reach)
+    # On the same lattice as the halving, so that the two make no slivers.
+    width = (high - low) * 2.0 ** round(math.log2((stop - start) / (high - low) / (wanted * _EVEN_SHARE)))
+    even = low + width * (math.ceil((start - low) / width) + np.arange(math.floor((stop - start) / width), dtype=float))
+    edges = np.concatenate([edges, even, _between_values(points.values) if step and len(points) < wanted else []])
+    if step:
+        origin = _step_origin(survey)
+        edges = origin + np.rint((edges - origin) / step) * step
+    edges = np.unique(np.concatenate([bounds, edges[(edges > low + step / 4) & (edges < high - step / 4)]]))
+    apart = np.diff(edges) > 1e-9 * np.minimum(width, np.abs(edges[1:]))
+    return np.append(edges[:-1][apart], high)
+
+
+def tree_cells(survey: Survey, bounds: Bounds, depth: int) -> Floats:
+    """2 to this power cells: equal, or equal in asinh(x) where tails are long."""
+    scales = survey.pilot.scales
+    if not 0 < _HEAVY_TAILS * scales.iqr < bounds[1] - bounds[0]:
+        return np.linspace(*bounds, 2**depth + 1)
+    ends = np.arcsinh((np.array(bounds) - scales.median) / scales.iqr)
+    inner = scales.median + scales.iqr * np.sinh(np.linspace(ends[0], ends[1], 2**depth + 1)[1:-1])
+    return np.concatenate(([bounds[0]], inner, [bounds[1]]))
+
+
+def cell_counts(samples: Samples, surveys: Sequence[Survey], edges: Sequence[Floats]) -> Array:
+    """They add up to the effective size. A rounded value is spread over its step, or finer bins would always win."""
+    counting = [_counting_edges(survey, own) for survey, own in zip(surveys, edges, strict=True)]
+    weights = checked_bin_sums(samples, counting)[1].totals()[0][(slice(1, -1),) * len(edges)].astype(float)
+    if any(own is not wanted for own, wanted in zip(counting, edges, strict=True)):
+        weights = apply_all([Overlap.of(own, wanted) for own, wanted in zip(counting, edges, strict=True)], weights)
+    return weights * (effective_size(surveys) / weights.sum())
+
+
+def effective_size(surveys: Sequence[Survey]) -> float:
+    """Duplicated rows count once."""
+    first = surveys[0]
+    if first.samples.n_eff or not all(survey.ties.kind == "repeated" and survey.complete for survey in surveys):
+        return first.size
+    rest = [survey.pilot.counts[~np.isin(survey.pilot.values, survey.ties.atoms)] for survey in surveys]
+    return first.size / max(min(float(np.median(counts)) if len(counts) > 1 else 1.0 for counts in rest), 1.0)
+
+
+def _step_origin(survey: Survey) -> float:
+    """Halfway between two rounded values."""
+    return float(survey.pilot.values[survey.pilot.counts.argmax()]) - survey.ties.step / 2
+
+
+def _between_values(values: Floats) -> Floats:
+    return (values[1:] + values[:-1]) / 2
+
+
+def _counting_edges(survey: Survey, edges: Floats) -> Floats:
+    step, low, high = survey.ties.step, float(edges[0]), float(edges[-1])
+    if not step:
+        return edges
+    # Only the steps that a cell's edge cuts need to be counted by themselves.
+    origin = _step_origin(survey)
+    numbers = np.floor((edges - origin) / step + 1e-9)
+    borders = origin + np.unique(numbers[:, None] + np.array([0, 1])) * step
+    return np.unique(np.concatenate(([low, high], borders[(borders > low + step / 4) & (borders < high - step / 4)])))

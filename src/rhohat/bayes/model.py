@@ -1,0 +1,57 @@
+"""`Model`: the counts and the prior, from which the posterior follows. It is what a file holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rhohat.arrays import Array, Floats
+from rhohat.bayes.posterior import Posterior, Prior, average_binnings
+from rhohat.bayes.splits import Splits
+from rhohat.bayes.trees import average_trees
+from rhohat.density.steps import outer_product
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    method: str
+    """One of "fixed", "equal", "free" and "tree"."""
+    edges: tuple[Floats, ...]
+    counts: Array
+    prior: Prior
+    bins: tuple[int, ...] = ()
+    """The bin counts that are averaged over; for equal bins, along each axis."""
+    average: bool = True
+
+    @cached_property
+    def volumes(self) -> Array:
+        return outer_product([np.diff(own) for own in self.edges])
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        if self.method == "tree":
+            return average_trees(self.counts, self.volumes, float(self.prior))
+        if self.method == "free":
+            splits = Splits(self.counts, self.edges[0], np.array(self.bins), self.prior)
+            if self.average:
+                return splits.posterior()
+            return replace(
+                average_binnings(self.counts, self.edges, [(splits.best_cuts(),)], self.prior, True),
+                models=splits.models,
+            )
+        binnings = [
+            tuple(np.searchsorted(own, equal_edges(own[0], own[-1], k)) for own in self.edges) for k in self.bins
+        ]
+        whole = [tuple(np.arange(len(own)) for own in self.edges)]
+        return average_binnings(self.counts, self.edges, binnings or whole, self.prior, not self.average)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The posterior holds a closure, and is quickly found again."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def equal_edges(low: float, high: float, count: int) -> Floats:
+    """From exact fractions, so that an edge that two binnings share is the same float in both."""
+    return np.append(low + (high - low) * (np.arange(count) / count), high)
