@@ -18,7 +18,7 @@ from rhohat.summary.survey import Survey
 
 Bounds = tuple[float, float]
 
-_EVEN_SHARE = 0.4
+_EVEN_SHARE = 0.6
 """Of the candidate cuts, this share lies evenly across the bulk, so that valleys get some too."""
 
 _FEWEST_TO_HALVE = 14
@@ -56,7 +56,7 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     Halving, unlike a quantile, never puts a cut at a sample, where it would invite a spike.
     """
     points, (low, high), step = survey.pilot, bounds, survey.ties.step
-    wanted = min(48 * survey.size**0.147, 800)
+    wanted = min(135 * survey.size**0.09, 800)
     effort = np.arcsin(np.sqrt(np.clip(np.concatenate(([0], np.cumsum(points.shares))), 0, 1))) * (2 / np.pi)
     cuts, lefts, rights = [np.array(bounds)], np.array([low]), np.array([high])
     while len(lefts):

@@ -55,12 +55,17 @@ class Curve:
             return np.log(self.pdf(x))
 
     def cdf(self, x: Floats) -> Floats:
-        below = self.pieces.below
-        return np.minimum(below(self.to_ruler(x), least=0.0) / below.outside[1], 1)
+        return self._share(self.pieces.below, x)
 
     def sf(self, x: Floats) -> Floats:
-        above = self.pieces.above
-        return np.minimum(above(self.to_ruler(x), least=0.0) / above.outside[0], 1)
+        return self._share(self.pieces.above, x)
+
+    def _share(self, integral: Piecewise, x: Floats) -> Floats:
+        t = self.to_ruler(x)
+        masses = integral(t, least=0.0)
+        # At a bound the share is exactly 0 or 1, which the polynomial gives only to within rounding.
+        masses[t == integral.breaks[0]], masses[t == integral.breaks[-1]] = integral.outside
+        return np.minimum(masses / max(integral.outside), 1)
 
     def quantiles(self, levels: Floats) -> Floats:
         """For levels strictly between 0 and 1."""
