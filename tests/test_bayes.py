@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
@@ -127,6 +128,19 @@ def test_tails_do_not_squeeze_the_bulk(rng, size, law, outliers):
     density = rh.bayes_density(np.r_[law.rvs(size=size, random_state=rng), outliers])
     assert abs(density.pdf(at) / law.pdf(at) - 1).mean() < 2 * size ** (-1 / 3)
     assert np.isfinite(density.stderr(at)).all()
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e12, -1e15])
+def test_an_outlier_makes_no_spike(rng, outlier):
+    for _ in range(10):
+        density = rh.bayes_density(np.r_[rng.normal(size=200), outlier])
+        assert density.pdf((density.edges[1:] + density.edges[:-1]) / 2).max() < 1.5
+
+
+def test_one_outlier_among_few_stays_out_of_the_plot(rng):
+    low, high = rh.bayes_density(np.r_[rng.normal(size=40), 1e12]).plot(Figure().subplots()).get_xlim()
+    assert -30 < low < -1
+    assert 1 < high < 30
 
 
 def test_a_heavy_tail_in_the_plane(rng):

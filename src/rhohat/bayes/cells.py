@@ -56,7 +56,7 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     Halving, unlike a quantile, never puts a cut at a sample, where it would invite a spike.
     """
     points, (low, high), step = survey.pilot, bounds, survey.ties.step
-    wanted = min(135 * survey.size**0.09, 800)
+    wanted = min(135 * survey.size**0.09, 2 * survey.size + 4, 800)
     effort = np.arcsin(np.sqrt(np.clip(np.concatenate(([0], np.cumsum(points.shares))), 0, 1))) * (2 / np.pi)
     cuts, lefts, rights = [np.array(bounds)], np.array([low]), np.array([high])
     while len(lefts):
@@ -75,6 +75,8 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     # On the same lattice as the halving, so that the two make no slivers.
     width = (high - low) * 2.0 ** round(math.log2((stop - start) / (high - low) / (wanted * _EVEN_SHARE)))
     even = low + width * (math.ceil((start - low) / width) + np.arange(math.floor((stop - start) / width), dtype=float))
+    # Beside a far outlier, rounding moves the two lattices apart.
+    even = even[np.searchsorted(edges, even - width / 64) == np.searchsorted(edges, even + width / 64)]
     edges = np.concatenate([edges, even, _between_values(points.values) if step and len(points) < wanted else []])
     if step:
         origin = _step_origin(survey)

@@ -40,6 +40,8 @@ def view(curve: Curve, *, transformed: bool = False) -> tuple[float, float]:
         marks, ends = curve.transform.forward(marks), curve.transform.forward(ends)
     first, early, lower, upper, late, last = marks.tolist()
     fence = 8 * (upper - lower)
+    # One outlier can be 2% of a small sample. If it is this far, showing it would shrink the bulk to a line.
+    early, late = early if lower - early < 100 * fence else lower, late if late - upper < 100 * fence else upper
     low, high = max(first, min(lower - fence, early)), min(last, max(upper + fence, late))
     near = 0.05 * (high - low)
     shown = np.array([ends[0] if low - ends[0] < near else low, ends[1] if ends[1] - high < near else high])

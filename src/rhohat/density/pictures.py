@@ -45,9 +45,10 @@ class Picture:
             return low, high
         edges = self.curve.pieces.breaks
         first, last = int(edges.searchsorted(low, side="right")) - 1, int(edges.searchsorted(high))
-        # Whole bars, and every bar if that costs little room.
+        # Whole bars, and every bar, if that costs little room.
         whole = edges[-1] - edges[0] < 1.5 * (high - low)
-        low, high = edges[[0, -1]] if whole else edges[[max(first, 0), min(last, len(edges) - 1)]]
+        bars = edges[[0, -1]] if whole else edges[[max(first, 0), min(last, len(edges) - 1)]]
+        low, high = np.where(np.abs(bars - (low, high)) < high - low, bars, (low, high))
         return float(low), float(high)
 
     @property
