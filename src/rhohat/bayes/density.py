@@ -22,7 +22,7 @@ from rhohat.density.univariate import Univariate
 from rhohat.errors import InputError, check_size
 from rhohat.plot.models import draw_models
 from rhohat.samples.axis import Axis
-from rhohat.samples.per_axis import range_per_axis
+from rhohat.samples.per_axis import edges_within
 from rhohat.store.record import Record, Variable
 from rhohat.summary.locator import Locator
 
@@ -90,9 +90,8 @@ class BayesDensity(PdfRef):
         return f"{facts['method']}, {' × '.join(map(str, self._steps.heights.shape))} cells{best}"
 
     def _restricted(self, domain: Any) -> Self:
-        old, pairs = self._steps, zip(self._axes, range_per_axis(domain, len(self._axes), "domain"), strict=True)
-        limits = [(-np.inf, np.inf) if pair is None else axis.to_interval(pair, "domain") for axis, pair in pairs]
-        edges = tuple(np.unique(np.clip(own, low, high)) for own, (low, high) in zip(old.edges, limits, strict=True))
+        old = self._steps
+        edges = edges_within(domain, old.edges, self._axes)
         if all(map(np.array_equal, edges, old.edges)):
             return replace(self)
         if min(map(len, edges)) < 2:

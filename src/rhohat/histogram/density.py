@@ -17,7 +17,7 @@ from rhohat.grid.regrid import DEFAULT_TOL, RegridOptions, check_conserved
 from rhohat.histogram.bins import Bins
 from rhohat.histogram.uhi import UhiHistogram
 from rhohat.samples.axis import Axis
-from rhohat.samples.per_axis import checked_edges, edges_per_axis, range_per_axis
+from rhohat.samples.per_axis import checked_edges, edges_per_axis, edges_within
 from rhohat.store.record import Record, Variable
 
 
@@ -198,12 +198,7 @@ class Histogram(PdfRef):
 
     def _restricted(self, domain: Any) -> Self:
         bins, facts = self._bins, self._facts
-        edges = []
-        for own, axis, pair in zip(
-            bins.edges, self._axes, range_per_axis(domain, len(self._axes), "domain"), strict=True
-        ):
-            low, high = (own[0], own[-1]) if pair is None else axis.to_interval(pair, "domain")
-            edges.append(np.unique(np.clip(own, low, high)))
+        edges = edges_within(domain, bins.edges, self._axes)
         if not all(map(np.array_equal, edges, bins.edges)):
             if min(map(len, edges)) < 2 or not (bins := bins.on(edges)).inside:
                 raise InputError("The density has no mass in that domain. Choose one nearer the data.")

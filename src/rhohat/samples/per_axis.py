@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -52,3 +53,10 @@ def checked_edges(given: Any, axis: Axis) -> Floats:
             f"edges must increase strictly, and do not at position {position}. Sort them, without repeats."
         )
     return edges
+
+
+def edges_within(domain: Any, edges: Sequence[Floats], axes: Sequence[Axis]) -> tuple[Floats, ...]:
+    """Each axis's edges, cut to the caller's domain. An axis that lies outside it keeps a single edge."""
+    pairs = zip(axes, range_per_axis(domain, len(axes), "domain"), strict=True)
+    limits = [(-np.inf, np.inf) if pair is None else axis.to_interval(pair, "domain") for axis, pair in pairs]
+    return tuple(np.unique(np.clip(own, low, high)) for own, (low, high) in zip(edges, limits, strict=True))
