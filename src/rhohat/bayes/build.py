@@ -163,7 +163,7 @@ def _with_enough_bins(model: Model, open_ended: bool) -> Model:
     most = max(64, math.ceil(1.1 * float(model.counts.sum()) ** (1 / 3)))
     while True:
         model = replace(model, bins=tuple(range(1, min(most, cells) + 1)))
-        if most >= cells or model.posterior.models["weight"][-1] <= _FINEST_WEIGHT:
+        if most >= cells or model.splits.models["weight"][-1] <= _FINEST_WEIGHT:
             return model
         most *= 2
 

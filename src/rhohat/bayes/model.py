@@ -30,11 +30,16 @@ class Model:
         return outer_product([np.diff(own) for own in self.edges])
 
     @cached_property
+    def splits(self) -> Splits:
+        """For free splits. It knows the models' weights before the costlier moments are found."""
+        return Splits(self.counts, self.edges[0], np.array(self.bins), self.prior)
+
+    @cached_property
     def posterior(self) -> Posterior:
         if self.method == "tree":
             return average_trees(self.counts, self.volumes, float(self.prior))
         if self.method == "free":
-            splits = Splits(self.counts, self.edges[0], np.array(self.bins), self.prior)
+            splits = self.splits
             if self.average:
                 return splits.posterior()
             return replace(
