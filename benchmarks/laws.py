@@ -100,6 +100,8 @@ OTHER = {
     "20 + exponential": stats.expon(20, 3),
     "truncated normal": stats.truncnorm(-1, 2),
     "arcsine(-1, 1)": stats.arcsine(-1, 2),
+    "3 + 4 beta(0.3, 0.3)": stats.beta(0.3, 0.3, 3, 4),
+    "5 + chi2(1)": stats.chi2(1, 5),
     "two lognormals": Mixture((7, stats.lognorm(0.3, scale=20)), (3, stats.lognorm(0.5, scale=300))),
     "normal with outliers": Mixture((95, stats.norm()), (5, stats.norm(0, 30))),
     "peak on a flat": Mixture((7, stats.uniform(110, 40)), (3, stats.norm(125, 2))),

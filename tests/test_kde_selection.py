@@ -232,3 +232,15 @@ def test_the_interval_for_h(rng):
     assert rounded.h_interval(n_boot=50, rng=0)[0] > rounded.h / 2
     with pytest.raises(rh.InputError, match="h was given"):
         rh.kde_build(X3, h=1).h_interval()
+
+
+def test_a_pole_at_a_soft_bound_does_not_shrink_the_bandwidth(rng):
+    law = stats.beta(0.3, 0.3, 3, 4)
+    pdf = rh.kde_build(law.rvs(5000, random_state=rng))
+    middle = np.linspace(3.5, 6.5, 200)
+    assert np.abs(pdf.pdf(middle) / law.pdf(middle) - 1).mean() < 0.15
+
+
+def test_many_mildly_skewed_samples_are_smoothed_in_log():
+    assert rh.kde_build(midpoints(stats.gamma(9), 10_000)).options["transform"] == "log"
+    assert rh.kde_build(midpoints(stats.norm(5), 10_000)).options["transform"] == "identity"

@@ -22,6 +22,7 @@ _BOUND_LEAK = 3
 _EDGE_LEAK = 3.5
 _FEWEST_FOR_AN_EDGE = 50
 _LEAK_REACH = 6
+_POLE_DEPTH = 0.39
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,15 @@ def abrupt_ends(
         for bound, upper in zip(bounds, (False, True), strict=True)
     )
     return low, high
+
+
+def soars_at(points: Points, size: float, bounds: tuple[float, float]) -> bool:
+    """Whether the density has a pole at a finite one of these bounds. Under x^(-1/2), depths average 1/3."""
+    outermost = min(1 / 3, 300 / min(size, points.size))
+    return any(
+        math.isfinite(bound) and _mean_depth(points.values, points.shares, outermost, upper) < _POLE_DEPTH
+        for bound, upper in zip(bounds, (False, True), strict=True)
+    )
 
 
 def _leak(survey: Survey, bound: float, width: float) -> float:

@@ -64,7 +64,7 @@ def select_on(rule: str, data: SelectionData) -> Selection:
         h = closed_form(rule, data.size, points.scales.sigma, lambda: points.scales.iqr, lambda: _deviation(points))
         return Selection(h, data)
     if rule in ("auto", "plugin"):
-        return Selection(plug_in_bandwidth(data, improved=rule == "auto"), data)
+        return Selection(plug_in_bandwidth(data, improved=rule == "auto" and not data.has_pole), data)
     plug_ins = [plug_in_bandwidth(data, improved=improved) for improved in (False, True)]
     centre = closed_form("robust", points.size, points.scales.sigma, float, lambda: _deviation(points))
     h, notes = cross_validation.cross_validate(data, rule, centre, plug_ins)

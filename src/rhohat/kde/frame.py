@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rhohat.density.curve import REAL_LINE
-from rhohat.density.support import Support, abrupt_ends, declared_support, detect_support
+from rhohat.density.support import Support, abrupt_ends, declared_support, detect_support, soars_at
 from rhohat.density.transforms import IDENTITY, Transform
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import Selection, select_on
@@ -21,6 +21,10 @@ from rhohat.summary.survey import Survey
 _GAIN_NEEDED = 0.85
 """A transform is taken only if its score is below this share of the identity's."""
 
+_SETTLED_SIZE = 2000
+_GAIN_NEEDED_WHEN_SETTLED = {"log": 1.0, "asinh": 0.9}
+"""Above that size the scores hardly vary by chance. Unbounded data then need less, since a transform also brings
+debiasing, which the score does not count. asinh spends some of that by flattening the peak."""
 _LEAST_LOG_RANGE = 4
 """Over a smaller ratio of largest to least sample, a logarithm is too nearly linear to be worth trying."""
 
@@ -122,14 +126,18 @@ def _best_frame(survey: Survey, support: Support, may_add_bounds: bool) -> Frame
             soft = _soft_bounds(survey, data, own_support.bounds)
         frame = _frame(survey, own_support, soft, transform)
         if soft != REAL_LINE:
-            data = replace(data, bounds=transform.interval(frame.treatment.bounds))
+            has_pole = soars_at(data.points, data.size, soft)
+            frame = replace(frame, treatment=replace(frame.treatment, has_pole=has_pole))
+            data = replace(data, bounds=transform.interval(frame.treatment.bounds), has_pole=has_pole)
         selection = select_on("auto", data)
         h = selection.h * (1 if survey.complete else data.size / survey.size) ** 0.2
         frames[name] = replace(frame, on_pilot=selection)
         scores[name] = None if _shows_rounding(survey, transform, h) else relative_error(data, selection.h)
     usable = {name: score for name, score in scores.items() if score is not None}
-    name = min(usable, key=usable.__getitem__)
-    name = name if usable[name] < _GAIN_NEEDED * usable["identity"] else "identity"
+    settled = survey.size > _SETTLED_SIZE and frames["identity"].treatment.bounds == REAL_LINE
+    needed = _GAIN_NEEDED_WHEN_SETTLED if settled else {}
+    gaining = [name for name, score in usable.items() if score < needed.get(name, _GAIN_NEEDED) * usable["identity"]]
+    name = min(gaining, key=usable.__getitem__, default="identity")
     best = frames[name]
     treatment = replace(best.treatment, transform=_transform(name, survey, best.support, best.soft_bounds))
     return replace(best, treatment=treatment, scores=scores, notes=_edge_notes(best.soft_bounds, treated=True))

@@ -110,7 +110,7 @@ def _reason(name: str, scores: dict[str, float | None]) -> str | None:
         return None
     if name == "identity":
         return "no transform lowers the relative error enough"
-    return f"it lowers the mean relative error by {1 - chosen / identity:.0%}"
+    return f"it lowers the mean relative error by {100 * (1 - chosen / identity):.2g}%"
 
 
 def _notes(survey: Survey, outcome: Outcome) -> list[str]:

@@ -23,6 +23,8 @@ class SelectionData:
     periodic: bool
     step: float = 0.0
     """The rounding step near the median, in y. A Gaussian narrower than half of it would show each value."""
+    has_pole: bool = False
+    """Whether the density soars at a soft bound. The improved equation would shrink h for that spot alone."""
 
     def window(self, margin: float) -> tuple[float, float]:
         """The bulk of the data and a margin, cut back to a bound. Far outliers are left out."""
@@ -47,6 +49,7 @@ class Treatment:
     transform: Transform
     periodic: bool
     n_eff: float | None
+    has_pole: bool = False
 
     def of_x(self, points: Points) -> SelectionData:
         """Rounded values are spread over their step; other ties, and atoms, count once."""
@@ -62,10 +65,14 @@ class Treatment:
             if not math.isfinite(points.values[0] + points.values[-1]):  # Spreading reached a bound.
                 points = points.only(np.isfinite(points.values))
         step = ties.step and ties.step * float(transform.slope(np.array([points.scales.median]))[0])
-        return SelectionData(points, self.n_eff or points.size, transform.interval(self.bounds), self.periodic, step)
+        return self._data(points, step)
 
     def of_lattice(self, points: Points) -> SelectionData:
         """For a lattice's points in y. Each stands for many values, so only rounding can be treated."""
         if self.ties.kind == "rounded":
             return self.of_x(points.mapped(self.transform.inverse))
-        return SelectionData(points, self.n_eff or points.size, self.transform.interval(self.bounds), self.periodic)
+        return self._data(points, 0.0)
+
+    def _data(self, points: Points, step: float) -> SelectionData:
+        bounds = self.transform.interval(self.bounds)
+        return SelectionData(points, self.n_eff or points.size, bounds, self.periodic, step, self.has_pole)
