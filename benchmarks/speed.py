@@ -12,7 +12,7 @@ from scipy import stats
 
 import rhohat as rh
 from benchmarks.rows import ROWS, SelfTimed, normal
-from benchmarks.tables import markdown
+from benchmarks.tables import markdown, milliseconds
 from rhohat.engine.threads import in_shares, thread_count
 
 _SECONDS_EACH = 1
@@ -46,10 +46,6 @@ def best_time(job, *inputs):
         job(*inputs)
         times.append(time.perf_counter() - started)
     return min(times)
-
-
-def milliseconds(seconds):
-    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
 
 
 def measure(row):

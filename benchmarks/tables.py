@@ -6,6 +6,10 @@ from pathlib import Path
 DOCS = Path(__file__).parent.parent / "docs"
 
 
+def milliseconds(seconds):
+    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
+
+
 def markdown(header, rows):
     return "\n".join("| " + " | ".join(cells) + " |" for cells in [header, ["---"] * len(header), *rows])
 

@@ -1,3 +1,4 @@
+import functools
 from pathlib import Path
 
 import matplotlib as mpl
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 import rhohat as rh
 from rhohat.cli import main
+from rhohat.engine.devices import device_named
+from rhohat.samples import intake
 
 mpl.use("Agg")
 settings.register_profile(
@@ -30,6 +33,32 @@ def assert_within_tol(values, expected, tol=1e-6):
 @pytest.fixture
 def rng():
     return np.random.default_rng(12345)
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        device_named("cuda")
+    except rh.InputError as error:
+        return str(error)
+
+
+def needs_gpu():
+    return pytest.mark.skipif(why_no_gpu() is not None, reason=why_no_gpu() or "")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu())])
+def device(request, monkeypatch):
+    """With "cuda", every estimator is handed its plain arrays on the GPU, and sends any other data there."""
+    if request.param == "cuda":
+        import cupy
+
+        def on_gpu(data, asked, placed=intake._placed):
+            plain = type(data) is np.ndarray and data.dtype.isnative and data.dtype.char in "?bBhHiIlLefd"
+            return placed(cupy.asarray(data) if plain and data.size else data, asked or "cuda")
+
+        monkeypatch.setattr(intake, "_placed", on_gpu)
+    return request.param
 
 
 @pytest.fixture(params=[rh.hist_density, rh.kde_build], ids=["hist", "kde"])

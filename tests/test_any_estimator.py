@@ -1,25 +1,17 @@
 """What holds for every estimator, whatever its input looks like."""
 
-import datetime as dt
 import json
-import multiprocessing
 import pickle
-import subprocess
-import sys
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
-import pint
-import polars as pl
 import pyarrow as pa
 import pytest
-import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
 from tests.conftest import assert_within_tol
+
+pytestmark = pytest.mark.usefixtures("device")
 
 AT = np.linspace(-3.1, 3.1, 41)
 
@@ -146,70 +138,6 @@ def test_any_dtype_equals_float64_and_is_untouched(estimator, rng, size, dtype):
     assert_array_equal(x, before)
 
 
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        list,
-        lambda x: x[:, None],
-        pd.Series,
-        lambda x: pd.Series(x, dtype="Float64"),
-        lambda x: pd.DataFrame({"a": x}),
-        pl.Series,
-        pa.array,
-        xr.DataArray,
-    ],
-)
-def test_containers(estimator, rng, wrap):
-    x = rng.normal(size=300)
-    assert_array_equal(estimator(wrap(x)).pdf(AT), estimator(x).pdf(AT))
-
-
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_a_frame_names_its_columns(estimator, rng, frame):
-    x, w, keep = rng.normal(size=300), rng.random(300), rng.random(300) < 0.8
-    density = estimator(frame({"w": w, "mass": x, "keep": keep}), weights="w", mask="keep", unit="kg")
-    assert_same(density, estimator(x[keep], weights=w[keep]))
-    assert [density.manifest[key] for key in ("name", "unit(x)", "unit(p_hat)")] == ["mass", "kg", "1/kg"]
-
-
-def test_quantities_convert(estimator, rng):
-    units = pint.UnitRegistry()
-    density = estimator(rng.normal(size=300) * units.meter)
-    assert density.pdf(50 * units.centimeter) == density.pdf(0.5)
-    with pytest.raises(rh.InputError, match="does not convert"):
-        density.pdf(1 * units.second)
-
-
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda t: t,
-        lambda t: t.astype("M8[ns]"),
-        lambda t: t.astype(dt.datetime),
-        lambda t: pd.Series(t).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
-        lambda t: pl.Series(t).dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
-    ],
-)
-def test_dates(estimator, rng, wrap):
-    start = np.datetime64("2024-03-01T00:00:00", "us")
-    ticks = rng.normal(0, 3.6e9, 500).astype("m8[us]")
-    density = estimator(wrap(np.r_[start + ticks, np.datetime64("NaT")]))
-    plain = estimator(ticks / np.timedelta64(1, "s"))
-    assert density.pdf(start) == pytest.approx(plain.pdf(0), rel=1e-6)
-    assert (density.ppf(0.3) - start) / np.timedelta64(1, "s") == pytest.approx(plain.ppf(0.3), abs=1e-3)
-    assert {density.grid(20)[0].dtype.kind, density.sample(2).dtype.kind, density.mean().dtype.kind} == {"M"}
-    assert (density.manifest["time"]["unit"], density.manifest["N_raw"], density.manifest["N"]) == ("s", 501, 500)
-    with pytest.raises(rh.InputError, match="must be dates"):
-        density.pdf(3.0)
-
-
-def test_durations(estimator, rng):
-    waits = rng.exponential(1e6, 500).astype("m8[us]")
-    density = estimator(waits)
-    assert density.ppf(0.5).dtype.kind == "m"
-    assert density.cdf(dt.timedelta(seconds=1)) == density.cdf(1.0) == pytest.approx(1 - np.exp(-1), abs=0.05)
-
-
 def test_queries_keep_their_shape(estimator, rng):
     density = estimator(rng.lognormal(size=500))
     at = np.array([[np.nan, 2.0, -np.inf], [np.inf, 0.5, 1.0]])
@@ -229,41 +157,6 @@ def test_queries_keep_their_shape(estimator, rng):
         density.ppf(95)
 
 
-def test_thread_count_does_not_matter(rng, monkeypatch):
-    x, weights = rng.normal(size=10**6), np.full(10**6, 0.1)
-    results = []
-    for threads in ("1", "3", "7"):
-        monkeypatch.setenv("RHOHAT_NUM_THREADS", threads)
-        counted, weighed = rh.hist_density(x), rh.hist_density(x, 2, weights=weights)
-        results.append((counted.counts, weighed.counts, rh.kde_build(x).pdf(AT)))
-    for counts, sums, curve in results[1:]:
-        assert_array_equal(counts, results[0][0])
-        assert_allclose(sums, results[0][1], rtol=1e-12)
-        assert_allclose(curve, results[0][2], rtol=1e-11)
-    monkeypatch.setenv("RHOHAT_NUM_THREADS", "many")
-    with pytest.raises(rh.InputError, match="RHOHAT_NUM_THREADS"):
-        rh.hist_density(x)
-
-
-def test_callers_may_use_threads(estimator, rng):
-    x = rng.normal(size=300_000)
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: estimator(x).pdf(AT), range(8)))
-    assert_array_equal(results, [estimator(x).pdf(AT)] * 8)
-
-
-def count_in_child():
-    return int(rh.hist_density(np.arange(400_000.0)).counts.sum())
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_the_pool_works_after_a_fork():
-    count_in_child()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(count_in_child).get(60) == 400_000
-
-
 @pytest.mark.parametrize(
     "request_",
     [
@@ -276,17 +169,6 @@ def test_the_pool_works_after_a_fork():
 def test_huge_requests_are_refused(request_):
     with pytest.raises(rh.InputError, match=r"needs 1,000,000,000.* limit is 100,000,000"):
         request_()
-
-
-def test_memory_does_not_grow_with_the_input(estimator, rng, monkeypatch):
-    monkeypatch.setenv("RHOHAT_NUM_THREADS", "2")
-    x = rng.standard_normal(2 * 10**7, dtype=np.float32)[::2]
-    estimator(x[:100_000])
-    tracemalloc.start()
-    estimator(x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < len(x)  # Less than one byte for each sample.
 
 
 def test_a_density_is_immutable_and_picklable(estimator, rng, size):
@@ -306,11 +188,3 @@ def test_a_density_is_immutable_and_picklable(estimator, rng, size):
     assert manifest["provenance"] == {"fmt": None, "chan": 3, "delta_form": None, "run": None}
     assert manifest["timing"]["ts"] == "2024-01-01"
     assert len(repr(density)) < 100
-
-
-@pytest.mark.parametrize(
-    "code", ["import rhohat", "import rhohat.cli; rhohat.cli.app(['kde', '--help'], standalone_mode=False)"]
-)
-def test_nothing_heavy_loads_at_the_start(code):
-    check = "; import sys; assert not {'numba', 'scipy', 'xarray', 'matplotlib'} & set(sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code + check], capture_output=True).returncode == 0

@@ -5,6 +5,8 @@ from scipy import stats
 
 import rhohat as rh
 
+pytestmark = pytest.mark.usefixtures("device")
+
 X4 = [0.1, 0.2, 0.3, 0.9]
 RULES = ["fd", "scott", "sturges"]
 

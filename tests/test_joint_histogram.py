@@ -15,6 +15,8 @@ import rhohat as rh
 from rhohat.plot.figure import new_axes
 from tests.reference import midpoints
 
+pytestmark = pytest.mark.usefixtures("device")
+
 RULES = ["fd", "scott", "sturges", "cv", "knuth", "quantile", "log"]
 LAYOUTS = [
     np.ascontiguousarray,

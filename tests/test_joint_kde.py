@@ -22,6 +22,8 @@ from rhohat.sklearn import KernelDensity
 from tests import reference
 from tests.conftest import EXAMPLES, ROOT, assert_within_tol
 
+pytestmark = pytest.mark.usefixtures("device")
+
 R_VALUES = json.loads((ROOT / "tests/data/r-values.json").read_text())
 TILTED = np.array([[0.04, 0.03], [0.03, 0.09]])
 NUMBERS = np.arange(1, 501)

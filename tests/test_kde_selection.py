@@ -11,6 +11,8 @@ from tests import reference
 from tests.conftest import assert_within_tol, column
 from tests.reference import midpoints
 
+pytestmark = pytest.mark.usefixtures("device")
+
 X3 = [0, 1, 3]
 ZN = midpoints(stats.norm)
 RULES = [None, "scott", "silverman", "robust", "plugin", "cv", "lcv"]

@@ -12,6 +12,8 @@ from rhohat.kde.kernels import KERNELS
 from tests import reference
 from tests.conftest import ROOT, assert_within_tol, column
 
+pytestmark = pytest.mark.usefixtures("device")
+
 X3 = [0, 1, 3]
 R_VALUES = json.loads((ROOT / "tests/data/r-values.json").read_text())
 HARD_DATA = {

@@ -35,6 +35,7 @@ Mask = Annotated[str | None, option("Data", "A column in which true or 1 keeps t
 Unit = Annotated[list[str] | None, option("Data", "The unit of each column, for the manifest and the plot.")]
 Meta = Annotated[list[str] | None, option("Data", "Provenance for the manifest. May be repeated.", metavar="KEY=VALUE")]
 
+Device = Annotated[str | None, option("Data", "cuda runs the passes on a GPU.")]
 Encoding = Annotated[str, option("Text files", "The file's encoding. The default is UTF-8.")]
 Delimiter = Annotated[str | None, option("Text files", "One character, or 'tab'. Found from the file by default.")]
 Decimal = Annotated[str | None, option("Text files", "A point or a comma, where the file leaves it in doubt.")]

@@ -20,6 +20,7 @@ def bayes(
     mask: shared.Mask = None,
     unit: shared.Unit = None,
     meta: shared.Meta = None,
+    device: shared.Device = None,
     splits: Annotated[
         Splitting, option("Model", "free (default): unequal bins. equal: 1, 2, 4 ... equal ones.")
     ] = "free",

@@ -19,6 +19,7 @@ def hist(
     mask: shared.Mask = None,
     unit: shared.Unit = None,
     meta: shared.Meta = None,
+    device: shared.Device = None,
     rule: Annotated[list[str] | None, option("Bins", f"{', '.join(get_args(BinRule))}. The default is fd.")] = None,
     bins: Annotated[list[int] | None, option("Bins", "A number of bins.")] = None,
     width: Annotated[list[float] | None, option("Bins", "The width of the bins; in seconds for times.")] = None,

@@ -35,6 +35,7 @@ def kde(
     mask: shared.Mask = None,
     unit: shared.Unit = None,
     meta: shared.Meta = None,
+    device: shared.Device = None,
     times: Annotated[str | None, option("Data", "A column of times, for --tau.", metavar="COL")] = None,
     tau: Annotated[float | None, option("Data", "Weigh rows by exp(-age / tau); in seconds for dates.")] = None,
     kernel: Annotated[KernelName, option("Estimate", "The default is gaussian.")] = "gaussian",

@@ -25,6 +25,6 @@ def read_data(given: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"--meta {entry!r:.40} has no '='. Write it as KEY=VALUE.")
         meta[key] = value
     units = given["unit"]
-    passed_on = {name: given[name] for name in ("weight_kind", "n_eff")}
+    passed_on = {name: given[name] for name in ("weight_kind", "n_eff", "device")}
     passed_on |= {"unit": units[0] if units and len(units) == 1 else units or None, "meta": meta}
     return {"data": tables[: len(columns)]} | dict(zip(beside, tables[len(columns) :], strict=True)) | passed_on

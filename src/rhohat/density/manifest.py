@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rhohat.engine.devices import device_named
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
 from rhohat.samples.rows import Samples
@@ -46,6 +47,7 @@ def describe_samples(kind: str, samples: Samples, tally: Tally, size: float) -> 
         "missing_rate": tally.missing_rate,
         "W": in_callers_units(tally.weight, samples),
         "n_eff": size,
+        "device": f"{device.name} ({device.model})" if (device := device_named(samples.device)) else "cpu",
     }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from rhohat.arrays import Array, Floats, Matrix
 from rhohat.density.derived import Function
 from rhohat.density.pdfref import PdfRef
+from rhohat.engine.devices import like
 from rhohat.errors import InputError, check_size
 from rhohat.samples.axis import Axis
 from rhohat.samples.joint import as_points
@@ -57,7 +58,7 @@ class Multivariate(PdfRef):
     def _at(self, x: Any, function: Callable[[Floats], Floats]) -> Any:
         points = as_points(x, self._axes)
         check_size(points.size // len(self._axes), "points")
-        return function(points.reshape(-1, len(self._axes))).reshape(points.shape[:-1])[()]
+        return like(x, function(points.reshape(-1, len(self._axes))).reshape(points.shape[:-1])[()])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from rhohat.arrays import Flags, Floats, FloatsOut, Ints, Matrix, MatrixOut, Slots, SlotsOut
+from rhohat.engine.devices import device_of
 from rhohat.engine.jit import helper, jit
+from rhohat.engine.per_sample import piece_value
 from rhohat.engine.simd import BLOCK
 from rhohat.engine.threads import in_shares
 from rhohat.summary.locator import Locator, locate
@@ -28,7 +30,10 @@ class Piecewise:
     _locators: dict[int, Locator] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, t: Floats, least: float = -np.inf) -> Floats:
-        """The values at a flat array of positions, raised to `least`."""
+        """The values at a flat array of positions, raised to `least`; on the device that those are on."""
+        if device := device_of(t):
+            bounds = self._locator(0).bounds
+            return device.evaluate_pieces(t, bounds, self.breaks, self.coefficients, (*self.outside, least))
         t, values = np.ascontiguousarray(t), np.empty(len(t))
         locator, (below, above) = self._locator(len(t)), self.outside
 
@@ -219,10 +224,7 @@ def _evaluate(
             if piece >= np.uint64(pieces):
                 out[i] = below if slot == 0 else above if block[i] == block[i] else np.nan
                 continue
-            u = 2 * (block[i] - breaks[piece]) / (breaks[slot] - breaks[piece]) - 1
-            value = 0.0
-            for k in range(terms - 1, -1, -1):
-                value = value * u + coefficients[piece, np.uint64(k)]
+            value = piece_value(breaks[piece], breaks[slot], coefficients, piece, terms, block[i])
             out[i] = least if value < least else value
 
 

@@ -16,6 +16,7 @@ from rhohat.density.curve import REAL_LINE, Curve
 from rhohat.density.levels import Region, highest_density_region, modes
 from rhohat.density.pdfref import PdfRef, position_variable
 from rhohat.density.pictures import Picture
+from rhohat.engine.devices import adopted, device_of, like
 from rhohat.errors import ConservationError, InputError, check_choice, check_count, check_number, check_size
 from rhohat.plot.figure import draw
 from rhohat.samples.axis import Axis
@@ -40,13 +41,17 @@ class Univariate(PdfRef):
     def _axis(self) -> Axis:
         return self._axes[0]
 
+    def pdf(self, x: Any) -> Any:
+        """The density at x. NaN gives NaN, and ±inf gives 0."""
+        return self._at(x, self._pdf, self._runs_on_device)
+
     def cdf(self, x: Any) -> Any:
         """The mass at or below x."""
-        return self._at(x, self._curve.cdf)
+        return self._at(x, self._curve.cdf, self._runs_on_device)
 
     def sf(self, x: Any) -> Any:
         """The mass above x: 1 - cdf, without its loss of digits in the upper tail."""
-        return self._at(x, self._curve.sf)
+        return self._at(x, self._curve.sf, self._runs_on_device)
 
     def ppf(self, q: Any) -> Any:
         """The inverse of `cdf`. 0 and 1 give the ends of the support, and NaN gives NaN."""
@@ -57,7 +62,7 @@ class Univariate(PdfRef):
         x = self._curve.quantiles(np.nan_to_num(flat, nan=0.5))
         x[flat == 0], x[flat == 1] = self._curve.support
         x[np.isnan(flat)] = np.nan
-        return self._axis.from_numbers(x).reshape(levels.shape)[()]
+        return like(q, self._axis.from_numbers(x).reshape(levels.shape)[()])
 
     def sample(self, n: int, rng: Any = None) -> Array:
         """n independent draws. `rng` is a seed or a NumPy Generator."""
@@ -155,6 +160,11 @@ class Univariate(PdfRef):
         return 1e-7
 
     @property
+    def _runs_on_device(self) -> bool:
+        """Whether the curve's pieces, and arithmetic on whole arrays, are all that `pdf` and `cdf` need."""
+        return not (self._curve.ruler or self._axis.time)
+
+    @property
     def _is_periodic(self) -> bool:
         return False
 
@@ -206,10 +216,13 @@ class Univariate(PdfRef):
     def _mass_error(self) -> float:
         return abs(float(self._curve.pieces.masses.sum()) - 1)
 
-    def _at(self, x: Any, function: Callable[[Floats], Floats]) -> Any:
+    def _at(self, x: Any, function: Callable[[Floats], Floats], on_device: bool = False) -> Any:
+        if on_device and (device := device_of(x)) and (points := adopted(x)).dtype.kind in "biuf":
+            with device.in_use():
+                return like(x, function(points.astype(float, copy=False).ravel()).reshape(points.shape))
         points = self._axis.to_numbers(x, "x")
         check_size(points.size, "points")
-        return function(points.ravel()).reshape(points.shape)[()]
+        return like(x, function(points.ravel()).reshape(points.shape)[()])
 
     def marginal(self, axes: Any) -> Self:
         """In one dimension, the density itself."""

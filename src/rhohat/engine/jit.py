@@ -65,6 +65,11 @@ def summing_helper(function: _F) -> _F:
     return cast(_F, register_jitable(**_OPTIONS, fastmath=_REORDER, forceinline=True)(function))
 
 
+def vectorized(function: _F) -> _F:
+    """A helper that GPU kernels call too. CuPy warns about a decorator of any other name."""
+    return cast(_F, register_jitable(**_OPTIONS, fastmath={"contract"}, forceinline=True)(function))
+
+
 @contextlib.contextmanager
 def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` once if a loop has to be compiled, as happens until Numba's cache holds it."""

@@ -2,39 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol, Self, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
+from rhohat.engine.chunks import CHUNK_ROWS, Chunk
+from rhohat.engine.devices import device_named, on_host
 from rhohat.engine.threads import in_shares
-from rhohat.samples.rows import CHUNK_ROWS, Chunk, Samples
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
+
+_DIRECT_ROWS = 2**23
+_DEVICE_ROWS = 2**25
+_DIRECT_DEVICE_ROWS = 2**30
+"""Kernels count rows in 32 bits."""
 
 
-class Summary(Protocol):
-    small_chunks: bool
+class Rows(Protocol):
+    @property
+    def device(self) -> str | None: ...
+
+    def __len__(self) -> int: ...
+
+    def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
+        """Of `direct_size` rows if they are mere views of the caller's arrays, and otherwise of `size`."""
+
+
+class Summary:
+    small_chunks = False
     """Whether `add` makes temporary arrays as long as its chunk."""
 
-    def add(self, chunk: Chunk) -> None: ...
+    def add(self, chunk: Chunk) -> None:
+        raise NotImplementedError
 
-    def merge(self, other: Self) -> None: ...
+    def add_on(self, device: Device, chunk: Chunk) -> None:  # noqa: ARG002
+        """Add a chunk that is on a device, where it may have any float type and stride. By default it comes back."""
+        for first in range(0, len(chunk.x), 16 * CHUNK_ROWS):
+            part = chunk.only(slice(first, first + 16 * CHUNK_ROWS))
+            self.add(Chunk(*(on_host(array).astype(float, copy=False) for array in part)))
+
+    def merge(self, other: Self) -> None:
+        raise NotImplementedError
 
 
 _S = TypeVar("_S", bound=Summary)
 
 
-def summarise(samples: Samples, empty: Callable[[], _S]) -> _S:
-    """The summary of all the samples. `empty` makes a summary that holds none yet."""
+def summarise(rows: Rows, empty: Callable[[], _S]) -> _S:
+    """The summary of all the rows. `empty` makes a summary that holds none yet."""
+    device = device_named(rows.device)
+    return _on_threads(rows, empty) if device is None else _on_device(rows, empty(), device)
+
+
+def _on_device(rows: Rows, summary: _S, device: Device) -> _S:
+    with device.in_use():
+        for chunk in rows.chunks(0, len(rows), _DEVICE_ROWS, _DIRECT_DEVICE_ROWS):
+            summary.add_on(device, Chunk(*map(device.holding, chunk)))
+    return summary
+
+
+def _on_threads(rows: Rows, empty: Callable[[], _S]) -> _S:
     abandoned = False
 
     def work(start: int, stop: int) -> _S:
         summary = empty()
-        for chunk in samples.chunks(start, stop, small=summary.small_chunks):
+        for chunk in rows.chunks(start, stop, CHUNK_ROWS, CHUNK_ROWS if summary.small_chunks else _DIRECT_ROWS):
             if abandoned:
                 break
             summary.add(chunk)
         return summary
 
     try:
-        total, *others = in_shares(work, len(samples), least=2 * CHUNK_ROWS)
+        total, *others = in_shares(work, len(rows), least=2 * CHUNK_ROWS)
     finally:
         abandoned = True  # After Ctrl-C or an error, the other threads stop at their next chunk.
     for other in others:

@@ -26,14 +26,19 @@ def progress(report: Report | None = None) -> Iterator[None]:
         yield
 
 
-def in_steps(work: Callable[[int, int], None], size: int, step: int, least: int) -> None:
-    """work(start, stop) over range(size): `step` items at a time, each shared among the threads."""
+def steps(size: int, step: int) -> Iterator[slice]:
+    """range(size) in slices, with the progress reported after each."""
     report = _REPORT.get() if size > step else None
     for first in range(0, size, step):
-        count = min(step, size - first)
-        in_shares(lambda start, stop: work(first + start, first + stop), count, least)  # noqa: B023
+        yield slice(first, last := min(first + step, size))
         if report:
-            report(first + count, size)
+            report(last, size)
+
+
+def in_steps(work: Callable[[int, int], None], size: int, step: int, least: int) -> None:
+    """work(start, stop) over range(size): `step` items at a time, each shared among the threads."""
+    for part in steps(size, step):
+        in_shares(lambda start, stop: work(part.start + start, part.start + stop), part.stop - part.start, least)  # noqa: B023
 
 
 def _bar(stack: contextlib.ExitStack) -> Report:

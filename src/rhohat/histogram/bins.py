@@ -36,6 +36,10 @@ class Bins:
         return float(self.weights[self.inner].sum())
 
     @cached_property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
     def widths(self) -> list[Floats]:
         return [edges[1:] - edges[:-1] for edges in self.edges]
 
@@ -45,6 +49,8 @@ class Bins:
 
     @cached_property
     def volumes(self) -> Array:
+        if len(self.edges) == 1:
+            return self.widths[0]
         with np.errstate(over="ignore"):
             return outer_product(self.widths)
 
@@ -60,7 +66,7 @@ class Bins:
     @property
     def size(self) -> float:
         """Kish's effective size of all the samples."""
-        return float(self.weights.sum()) ** 2 / float(self.squares.sum())
+        return self.total**2 / (self.total if self.squares is self.weights else float(self.squares.sum()))
 
     def unscaled(self, weights: Any) -> Any:
         return np.ldexp(weights, self.exponent) if self.exponent else weights

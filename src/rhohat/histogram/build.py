@@ -55,7 +55,7 @@ def hist_density(
         spans = ", ".join(f"{own[0]:.6g} and {own[-1]:.6g}" for own in cuts)
         raise InputError(f"No sample lies between the edges {spans}. Widen them, or leave them out.")
     total = sums.tally.weight
-    mass_error = abs(float(weights.sum()) - total) / total
+    mass_error = abs(bins.total - total) / total
     if not mass_error <= DEFAULT_EPS_NORM:
         raise ConservationError(f"The bins hold {weights.sum():.17g} of the weight {total:.17g}. Please report this.")
     size = bins.size

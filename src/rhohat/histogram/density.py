@@ -128,7 +128,7 @@ class Histogram(PdfRef):
             | sums
             | {
                 "missing_rate": 1 - sums["N"] / sums["N_raw"],
-                "W": bins.unscaled(float(bins.weights.sum())),
+                "W": bins.unscaled(bins.total),
                 "n_kish": bins.size,
                 "n_eff": bins.size / correlation,
                 "weighted": bool(kinds),
@@ -160,7 +160,7 @@ class Histogram(PdfRef):
 
     @property
     def _coverage(self) -> float:
-        return self._bins.inside / float(self._bins.weights.sum())
+        return self._bins.inside / self._bins.total
 
     @property
     def _mass_error(self) -> float:

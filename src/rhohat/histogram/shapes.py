@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from rhohat.histogram.density import Histogram
 from rhohat.samples.axis import Axis
 from rhohat.summary.locator import Locator
 from rhohat.summary.points import Points
-
-if TYPE_CHECKING:
-    pass
 
 
 def shaped(bins: Bins, axes: tuple[Axis, ...], facts: dict[str, Any]) -> Histogram:

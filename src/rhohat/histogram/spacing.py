@@ -15,7 +15,10 @@ _CAP_PER_TAIL_BIN = 10
 
 
 def equal(low: float, high: float, count: int, *, exactly: bool = False) -> Floats:
-    edges = np.linspace(low, high, count + 1)
+    edges = np.arange(count + 1.0)  # As `np.linspace` has it, in a third of the time.
+    edges *= (high - low) / count
+    edges += low
+    edges[-1] = high
     if (edges[1:] > edges[:-1]).all():
         return edges
     if exactly:

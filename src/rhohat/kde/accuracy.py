@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 
-from rhohat.kde.kernels import TRIANGULAR_FORM, Kernel
+from rhohat.engine.per_sample import TRIANGULAR_FORM
+from rhohat.kde.kernels import Kernel
 from rhohat.summary.lattice import QUADRATURE_ERROR, cell_width
 
 MOST_POINTS_SUMMED = 4096

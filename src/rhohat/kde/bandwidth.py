@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -99,7 +100,7 @@ def _without_atoms(survey: Survey) -> Survey | None:
     atoms = survey.ties.atoms
     if len(survey.pilot) < len(atoms) + 2:
         return None
-    return survey.mapped(lambda x: np.where(np.isin(x, atoms), np.nan, x))
+    return survey.mapped(lambda x: functools.reduce(lambda y, atom: np.where(y == atom, np.nan, y), atoms, x))
 
 
 def _select_on_lattice(

@@ -10,9 +10,10 @@ import numpy as np
 
 from rhohat.arrays import NONE, Floats, FloatsOut
 from rhohat.engine.jit import helper, jit, summing_helper
+from rhohat.engine.per_sample import GAUSSIAN_FORM, compact_profile
 from rhohat.engine.simd import exp_of_negative, first_at_least
 from rhohat.engine.threads import in_shares
-from rhohat.kde.kernels import GAUSSIAN_FORM, TRIANGULAR_FORM, Kernel
+from rhohat.kde.kernels import Kernel
 
 _LOG_LEFT_OUT = -37.0
 _QUERIES_AT_ONCE = 2**12
@@ -54,14 +55,6 @@ class Sources:
         reach = (12 + math.sqrt(order)) * float(self.widths.max())
         _hermite_sum(self.values, self.remainders, self.shares, self.widths, reach, order, y.copy(), out)
         return out / math.sqrt(2 * math.pi)
-
-
-@helper
-def compact_profile(form: int, u: float) -> float:
-    size = abs(u)
-    if not size <= 1:
-        return 0.0
-    return 1 - size if form == TRIANGULAR_FORM else ((1 - size) * (1 + size)) ** form
 
 
 @helper

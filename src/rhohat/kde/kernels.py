@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rhohat.arrays import Floats, Matrix
-
-GAUSSIAN_FORM, TRIANGULAR_FORM = -1, -2
+from rhohat.engine.per_sample import GAUSSIAN_FORM, TRIANGULAR_FORM
 
 Segment = tuple[float, float, tuple[float, ...]]
 """A polynomial's coefficients, lowest first, and the range of u on which it is the kernel."""

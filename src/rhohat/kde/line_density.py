@@ -101,6 +101,10 @@ class LineKde(Kde, Univariate):
         return self._facts["accuracy"]["error_bound"]
 
     @property
+    def _runs_on_device(self) -> bool:
+        return super()._runs_on_device and self._recipe.tol > 0 and self._recipe.kernel.form != 0
+
+    @property
     def _is_periodic(self) -> bool:
         return self._recipe.boundary == "periodic" and self._curve.support == self._recipe.bounds
 

@@ -85,6 +85,8 @@ class Axis:
             (low, high) = pair
         except (TypeError, ValueError):
             raise InputError(f"{argument} must be a pair (lo, hi), not {pair!r:.60}.") from None
+        if isinstance(low, int | float) and isinstance(high, int | float) and not self.time and low < high:
+            return float(low), float(high)
         ends = [
             self.to_numbers(open_end if end is None else end, argument)
             for end, open_end in ((low, -math.inf), (high, math.inf))

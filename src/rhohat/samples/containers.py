@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import decimal
+import functools
 import numbers
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rhohat.arrays import Array, Flags
+from rhohat.engine.devices import adopted, is_on_device, on_host
 from rhohat.errors import InputError
 
 _FRAME_LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
@@ -48,7 +50,7 @@ def frame_column(frame: Any, name: str, argument: str) -> Any:
 
 def split_columns(data: Any) -> list[Column]:
     """The columns of an array of shape (n,) or (n, d)."""
-    whole = as_column(data, "data")
+    whole = as_column(data, "data", stay=True)
     shape = whole.values.shape
     if len(shape) == 1:
         return [whole]
@@ -62,8 +64,15 @@ def split_columns(data: Any) -> list[Column]:
     ]
 
 
-def as_column(data: Any, argument: str) -> Column:
-    """`data` as numbers or times of the same shape. `argument` names it in errors."""
+def as_column(data: Any, argument: str, *, stay: bool = False) -> Column:
+    """`data` as numbers or times of the same shape. `argument` names it in errors. It may `stay` on its GPU."""
+    if type(data) is float:
+        return Column(np.asarray(data))
+    if is_on_device(data):
+        data = adopted(data)
+        if stay and data.dtype.kind in "biuf":
+            return Column(data)
+        data = on_host(data if data.dtype.kind in "biufc" else data.astype(float))
     column = Column(data) if type(data) is np.ndarray else _unwrap(data, argument)
     if column.values.dtype.kind in "biufMm":
         return column
@@ -73,8 +82,13 @@ def as_column(data: Any, argument: str) -> Column:
     return replace(column, values=_from_objects(values, argument), hidden=None)
 
 
+@functools.lru_cache
+def _is_from_a_frame_library(kind: Any) -> bool:
+    return any(base.__module__.partition(".")[0] in _FRAME_LIBRARIES for base in kind.__mro__)
+
+
 def _narwhals(data: Any) -> Any:
-    if not any(base.__module__.partition(".")[0] in _FRAME_LIBRARIES for base in type(data).__mro__):
+    if not _is_from_a_frame_library(data.__class__):
         return None
     import narwhals as nw
 

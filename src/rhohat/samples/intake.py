@@ -10,6 +10,7 @@ import numpy as np
 
 from rhohat.arrays import Array, Flags
 from rhohat.choices import WeightKind
+from rhohat.engine.devices import adopted, device_named, device_of, is_on_device, like, on_host
 from rhohat.errors import InputError, check_choice, check_number
 from rhohat.samples.axis import Axis
 from rhohat.samples.containers import Column, as_column, as_frame, frame_column, split_columns
@@ -31,6 +32,8 @@ class DataOptions(TypedDict, total=False):
     unit: str | Sequence[str | None] | None
     meta: Mapping[str, Any] | None
     """The caller's provenance, copied to the manifest."""
+    device: str | None
+    """"cuda" sends host data to a GPU. Data that are on one stay there, unless this is "cpu"."""
 
 
 def as_samples(data: Any, **options: Unpack[DataOptions]) -> Samples:
@@ -41,7 +44,9 @@ def samples_and_times(data: Any, times: Any, **options: Unpack[DataOptions]) -> 
     if unknown := options.keys() - DataOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {"weights": options.get("weights"), "mask": options.get("mask"), "times": times}
-    frame = None if type(data) is np.ndarray else as_frame(data)
+    data, device = _placed(data, options.get("device"))
+    is_array = type(data) is np.ndarray or is_on_device(data)
+    frame = None if is_array else as_frame(data)
     columns = _data_columns(data, frame, [value for value in given.values() if isinstance(value, str)])
     beside = {
         argument: _beside(value, argument, frame, len(columns[0].values))
@@ -60,17 +65,28 @@ def samples_and_times(data: Any, times: Any, **options: Unpack[DataOptions]) -> 
     samples = Samples(
         values=values[0],
         axis=axes[0],
-        weights=_weights(beside["weights"]) if "weights" in beside else None,
+        weights=like(values[0], _weights(beside["weights"])) if "weights" in beside else None,
         keep=_rows_to_keep(columns, beside.get("mask")),
+        device=device,
         frequency=kind == "frequency" and "weights" in beside,
         n_eff=None if n_eff is None else check_number(n_eff, "n_eff", 1, closed=True),
         meta=meta,
     )
     if len(columns) > 1:
-        whole = type(data) is np.ndarray and data.dtype.kind == "f"
+        whole = is_array and data.dtype.kind == "f"
         joint = JointSamples(**vars(samples), columns=values, column_axes=axes)
         samples = replace(joint, values=data) if whole else joint
     return samples, beside.get("times")
+
+
+def _placed(data: Any, asked: Any) -> tuple[Any, str | None]:
+    """The data, and the device on which its passes run."""
+    own, device = device_of(data), device_named(asked)
+    if own is None:
+        return data, device.name if device else None
+    if asked is None or asked == "cuda" or device is own:
+        return adopted(data), own.name
+    return on_host(data), device.name if device else None
 
 
 def _data_columns(data: Any, frame: Any, taken: list[str]) -> list[Column]:
@@ -88,7 +104,9 @@ def _data_columns(data: Any, frame: Any, taken: list[str]) -> list[Column]:
 
 def _beside(value: Any, argument: str, frame: Any, rows: int) -> Column:
     """An argument that has one entry for each row of the data."""
-    column = as_column(frame_column(frame, value, argument) if isinstance(value, str) else value, argument)
+    column = as_column(
+        frame_column(frame, value, argument) if isinstance(value, str) else value, argument, stay=argument != "times"
+    )
     if column.values.shape != (rows,):
         found = f"length {len(column.values)}" if column.values.ndim == 1 else f"shape {column.values.shape}"
         raise InputError(f"{argument} has {found}, but data has {rows} rows. Give one entry for each row.")
@@ -116,4 +134,5 @@ def _rows_to_keep(data: list[Column], mask: Column | None) -> Flags | None:
                 f"mask holds {mask.values[bad[0]]} at position {bad[0]}. "
                 "Use true or 1 to keep a row, and false or 0 to leave it out."
             )
+    flags = like(data[0].values, flags)
     return flags if keep is None else keep & flags

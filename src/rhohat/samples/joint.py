@@ -41,8 +41,8 @@ class JointSamples(Samples):
 
     def _floats(self, rows: slice | Ints) -> Floats:
         if self._is_direct():
-            return self.values[rows]
-        x = np.array([column[rows] for column in self.columns], dtype=np.float64)
+            return self.values[rows].astype(np.float64, copy=False)
+        x = np.stack([column[rows] for column in self.columns], dtype=np.float64, casting="unsafe")
         if self.keep is not None:
             x[0] = np.where(self.keep[rows], x[0], np.nan)
         return x.T
@@ -62,6 +62,8 @@ def as_points(x: Any, axes: tuple[Axis, ...]) -> Matrix:
         if values is None:
             column = as_column(x, "x")
             values = column.values if column.hidden is None else column.as_floats()
+            if values.shape[-1:] == (len(axes),) and values.dtype.kind in "biuf" and not any(a.time for a in axes):
+                return values.astype(np.float64, copy=False)
         columns = [values[..., j] for j in range(values.shape[-1])] if values.shape[-1:] == (len(axes),) else []
     if len(columns) != len(axes):
         raise InputError(f"x must have {len(axes)} coordinates for each point. Pass shape (m, {len(axes)}).")

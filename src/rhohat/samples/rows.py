@@ -4,28 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rhohat.arrays import NONE, Array, Flags, Floats, Ints
+from rhohat.engine.chunks import CHUNK_ROWS, Chunk
+from rhohat.engine.devices import on_host
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
-
-CHUNK_ROWS = 2**16
-"""Rows in a chunk that must be converted or filtered: few enough to stay in the processor's cache."""
-
-_DIRECT_CHUNK_ROWS = 2**23
-
-
-class Chunk(NamedTuple):
-    """Contiguous float64 rows. A row that is left out has x = NaN. `weights` is empty if there are none."""
-
-    x: Floats
-    weights: Floats
-
-    def only(self, rows: Flags | Ints) -> Chunk:
-        return Chunk(self.x[rows], self.weights[rows] if len(self.weights) else NONE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +24,8 @@ class Samples:
     frequency: bool = False
     n_eff: float | None = None
     meta: Mapping[str, Any] | None = None
+    device: str | None = None
+    """Where passes run, if not on the CPU. The arrays are either all there or all on the host."""
     weight_exponent: int = 0
     """Chunks carry the weights divided by 2 to this power, so that their squares stay in range."""
     drop_weightless: bool = False
@@ -56,12 +45,26 @@ class Samples:
         """The samples function(x). The function leaves a row out by returning NaN."""
         return replace(self, maps=(*self.maps, function))
 
-    def chunks(self, start: int, stop: int, *, small: bool = False) -> Iterator[Chunk]:
-        size = CHUNK_ROWS if small or not self._is_direct() else _DIRECT_CHUNK_ROWS
+    def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
+        direct = self._is_direct()
+        # Host data go to a device through its memory, and so in chunks of the smaller size.
+        size = direct_size if direct and not (self.device and isinstance(self.values, np.ndarray)) else size
+        whole = Chunk(self.values, NONE if self.weights is None else self.weights)
         for first in range(start, stop, size):
-            yield self.take(slice(first, min(first + size, stop)))
+            rows = slice(first, min(first + size, stop))
+            yield (
+                self._converted(rows)
+                if not direct
+                else whole
+                if stop - start == len(self) <= size
+                else whole.only(rows)
+            )
 
     def take(self, rows: slice | Ints) -> Chunk:
+        """These rows, on the host."""
+        return Chunk(*map(on_host, self._converted(rows)))
+
+    def _converted(self, rows: slice | Ints) -> Chunk:
         x = self._floats(rows)
         weights = NONE if self.weights is None else _floats(self.weights[rows])
         if self.weight_exponent:
@@ -95,9 +98,13 @@ class Samples:
         if self.keep is not None or self.weight_exponent or self.drop_weightless or self.maps:
             return False
         arrays = [self.values] if self.weights is None else [self.values, self.weights]
+        if not isinstance(self.values, np.ndarray):  # A device reads both kinds of float, at any stride.
+            return all(a.dtype.char in "fd" for a in arrays)
         return all(a.dtype == np.float64 and a.flags.c_contiguous and a.flags.aligned for a in arrays)
 
 
 def _floats(values: Array) -> Floats:
+    if not isinstance(values, np.ndarray):
+        return values.astype(np.float64, copy=False)
     floats = np.ascontiguousarray(values, dtype=np.float64)
     return floats if floats.flags.aligned else floats.copy()

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rhohat.arrays import Array, Floats, FloatsOut, Ints, IntsOut, Matrix, Slots, SlotsOut
+from rhohat.arrays import NONE, Array, Floats, FloatsOut, Ints, IntsOut, Matrix, Slots, SlotsOut
+from rhohat.engine.chunks import Chunk, Screened
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import summarise
 from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
-from rhohat.samples.rows import Chunk, Samples
-from rhohat.summary.census import Screened, Tally, checked_pass, screen_weights
+from rhohat.samples.rows import Samples
+from rhohat.summary.census import Tallied, Tally, checked_pass, screen_weights
 from rhohat.summary.joint_locator import JointLocator, flat_rows, locate_rows
 from rhohat.summary.locator import Locator, locate
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 _COPIES = 4
 """Neighbouring rows go to different copies of the sums, so that none waits for the one before it."""
@@ -23,10 +27,8 @@ _COPIES = 4
 _MOST_SLOTS_COPIED = 4200
 
 
-class BinSums:
+class BinSums(Tallied):
     """Sums for each cell, with underflow and overflow on every axis, and one more cell for missing rows."""
-
-    small_chunks = False
 
     def __init__(self, locator: Locator | JointLocator, weighted: bool) -> None:
         self.tally = Tally()
@@ -51,6 +53,13 @@ class BinSums:
             single: Any = _weigh if self._weighted else _count
             screened = single(x, weights, *locator, slots, self._stride, *sums)
         self.tally.count(len(x), *screened)
+
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        axes = [(axis.bounds, NONE if len(axis.guide) else axis.constants) for axis in self._locator.axes]
+        sums, screened = device.bin_sums(chunk, axes)
+        with np.errstate(invalid="ignore", over="ignore"):
+            self._running[: len(sums)] += sums.astype(self._running.dtype)
+        self.tally.count(len(chunk.x), *screened)
 
     def merge(self, other: Self) -> None:
         self.tally.merge(other.tally)

@@ -5,22 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from rhohat.arrays import Floats
+from rhohat.engine.chunks import Chunk, Screened
 from rhohat.engine.jit import helper, jit, summing_helper
 from rhohat.engine.passes import Summary, summarise
+from rhohat.engine.per_sample import is_bad_weight
 from rhohat.errors import InputError
-from rhohat.samples.rows import Chunk, Samples
+from rhohat.samples.rows import Samples
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 _ALL_BUT_SIGN = 2**63 - 1
 _INFINITY = 0x7FF << 52
 _ROWS_IN_CACHE = 2**14
-
-Screened = tuple[int, int, int, float, float]
-"""The arguments of `Tally.count` that follow the row count."""
 
 
 @dataclass
@@ -69,18 +71,18 @@ def screen_weights(x: Floats, weights: Floats, so_far: Screened) -> Screened:
             given = weights[i]
             weight = given if x[i] == x[i] else 0.0
             weightless += weight == 0
-            bad += not ((weight >= 0) & (weight < np.inf))
+            bad += is_bad_weight(weight)
             total += weight
             heaviest = max(heaviest, np.float64(abs(weight)).view(np.uint64))
     largest = max(so_far[4], float(np.uint64(heaviest).view(np.float64)))
     return so_far[0] + missing, so_far[1] + weightless, so_far[2] + bad, so_far[3] + total, largest
 
 
-class _Tallied(Summary, Protocol):
+class Tallied(Summary):
     tally: Tally
 
 
-_T = TypeVar("_T", bound=_Tallied)
+_T = TypeVar("_T", bound=Tallied)
 
 
 def checked_pass(samples: Samples, empty: Callable[[], _T]) -> tuple[Samples, _T]:
@@ -101,10 +103,8 @@ def checked_pass(samples: Samples, empty: Callable[[], _T]) -> tuple[Samples, _T
     return samples, summary
 
 
-class Census:
+class Census(Tallied):
     """The tally, the sum of squared weights, and the extremes of the finite samples."""
-
-    small_chunks = False
 
     def __init__(self) -> None:
         self.tally = Tally()
@@ -113,13 +113,18 @@ class Census:
         self.low, self.high = math.inf, -math.inf
 
     def add(self, chunk: Chunk) -> None:
-        screened, squares, infinite, low, high = _survey(chunk.x, chunk.weights)
-        self.tally.count(len(chunk.x), *screened)
-        self._include(squares, infinite, low, high)
+        self._count(len(chunk.x), *_survey(chunk.x, chunk.weights))
+
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        self._count(len(chunk.x), *device.census(chunk))
 
     def merge(self, other: Self) -> None:
         self.tally.merge(other.tally)
         self._include(other.squares, other.infinite, other.low, other.high)
+
+    def _count(self, rows: int, screened: Screened, *found: Any) -> None:
+        self.tally.count(rows, *screened)
+        self._include(*found)
 
     def _include(self, squares: float, infinite: int, low: float, high: float) -> None:
         self.squares += squares

@@ -2,47 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rhohat.arrays import Floats, FloatsOut
+from rhohat.arrays import Floats, FloatsOut, Matrix
+from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import jit
+from rhohat.engine.passes import Summary
 from rhohat.engine.simd import add_vector, aligned_zeros
-from rhohat.samples.rows import Chunk
-from rhohat.summary.points import Points
+from rhohat.summary.points import Points, sum_by_key
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 _BITS = 16
 _MOST_VALUES = 2 ** (_BITS - 1)
 
 
-class FewValues:
-    small_chunks = False
-
+class FewValues(Summary):
     def __init__(self) -> None:
         self._table = aligned_zeros(4 * 2**_BITS)
         """Rows of (value, count, Σw, Σw²)."""
         self._used = 0
-        self._merged: list[FewValues] = []
+        self._merged: list[Matrix | None] = []
+        """The same four for other rows, or None where those had too many values."""
 
     def add(self, chunk: Chunk) -> None:
         if self._used <= _MOST_VALUES:
             self._used = _tally(chunk.x, chunk.weights, self._used, self._table)
 
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        found = device.distinct(chunk, _MOST_VALUES) if self._used <= _MOST_VALUES else None
+        self._merged.append(found)
+
     def merge(self, other: Self) -> None:
-        self._merged += [other, *other._merged]
+        self._merged += [other._found(), *other._merged]
 
     def points(self, frequency: bool) -> Points | None:
         """None if the values proved too many."""
-        parts = []
-        for part in (self, *self._merged):
-            if part._used > _MOST_VALUES:
-                return None
-            rows = part._table.reshape(-1, 4)
-            values, counts, weights, squares = rows[rows[:, 1] > 0].T
-            sums = (weights, weights, weights) if frequency else (weights, squares, counts)
-            parts.append(Points(values, *sums).moved_to(values))
-        return Points.merged(parts)
+        parts = [part for part in (self._found(), *self._merged) if part is not None]
+        if len(parts) <= len(self._merged):
+            return None
+        found = np.concatenate(parts, axis=1)
+        values, (counts, weights, squares) = sum_by_key(found[0], found[1:])
+        return Points(values, *((weights, weights, weights) if frequency else (weights, squares, counts)))
+
+    def _found(self) -> Matrix | None:
+        rows = self._table.reshape(-1, 4)
+        return None if self._used > _MOST_VALUES else rows[rows[:, 1] > 0].T
 
 
 @jit

@@ -33,6 +33,11 @@ class JointLocator(NamedTuple):
         )
 
     @property
+    def axes(self) -> list[Locator]:
+        bounds, guides = np.split(self.bounds, self.starts[2:-2:2]), np.split(self.guides, self.starts[3:-2:2])
+        return list(map(Locator, bounds, guides, self.constants))
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple((np.diff(self.starts[::2]) - 2).tolist())
 

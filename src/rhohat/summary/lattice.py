@@ -8,15 +8,20 @@ any smooth g over them errs by at most max|g''''| width⁴ / 1536 per unit of we
 from __future__ import annotations
 
 import math
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from rhohat.arrays import Floats, FloatsOut, IntsOut, Matrix, MatrixOut, SlotsOut
+from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import helper, jit
+from rhohat.engine.passes import Summary
+from rhohat.engine.per_sample import window_place
 from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
-from rhohat.samples.rows import Chunk
 from rhohat.summary.points import Points, sum_by_key
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 QUADRATURE_ERROR = 1 / 1536
 
@@ -30,13 +35,11 @@ def cell_width(at_most: float) -> float:
     return math.ldexp(0.5, math.frexp(max(at_most, 1e-305))[1])
 
 
-class Lattice:
+class Lattice(Summary):
     """A dense window of cells where most samples lie, and a sorted list of the occupied cells beyond it.
 
     Sums have five rows: the four moments, with d in cell widths, and Σw².
     """
-
-    small_chunks = False
 
     def __init__(self, width: float, low: float, centre: float, high: float, weighted: bool) -> None:
         """The window covers low..high or, if that is too long, as much as it can around `centre`."""
@@ -46,6 +49,7 @@ class Lattice:
         exact = max(abs(low), abs(low + span)) < width * _WHOLE
         self._first = math.floor(low / width) if exact else 0
         self._cells = math.floor(min(high, low + span) / width) - self._first + 1 if exact else 0
+        self._centre = math.floor(centre / width) - self._first if exact else 0
         # One more cell takes the rows outside the window. A second copy lets sorted rows go at full speed.
         self._stride = 4 * (self._cells + 1) if self._cells <= _MOST_CELLS_COPIED else 0
         self._moments = aligned_zeros(4 * (self._cells + 1) + self._stride)
@@ -59,10 +63,15 @@ class Lattice:
         done = 0
         while done < len(chunk.x):
             done, spilled = _add(chunk.x, chunk.weights, done, *window, self._moments, self._squares, *scratch, spill)
-            if spilled:
-                x, weights = chunk.only(spill[:spilled])
-                weights = weights if len(weights) else np.ones(spilled)
-                self._keep_beyond(_sample_moments(x, weights, weights**2, self.width))
+            self._add_beyond(chunk.only(spill[:spilled]))
+
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        window = np.array([[1 / self.width, self._first, self._cells]])
+        sums, beyond = device.lattice(chunk, window, self._centre)
+        self._moments[: 4 * self._cells].reshape(-1, 4).T[...] += sums[:4]
+        if len(self._squares):
+            self._squares[:-1] += sums[4]
+        self._add_beyond(beyond)
 
     def merge(self, other: Self) -> None:
         with np.errstate(invalid="ignore", over="ignore"):  # Rows that are left out may have any weight.
@@ -85,8 +94,11 @@ class Lattice:
         lefts = np.concatenate([far_lefts[:at], lefts, far_lefts[at:]])
         return lefts, np.ascontiguousarray(np.concatenate([far_sums[:, :at], sums, far_sums[:, at:]], axis=1))
 
-    def _keep_beyond(self, cells: tuple[Floats, Matrix]) -> None:
-        self._beyond.append(cells)
+    def _add_beyond(self, chunk: Chunk) -> None:
+        if not len(chunk.x):
+            return
+        weights = chunk.weights if len(chunk.weights) else np.ones(len(chunk.x))
+        self._beyond.append(_sample_moments(chunk.x, weights, weights**2, self.width))
         if sum(len(lefts) for lefts, _ in self._beyond) > 2 * len(self._beyond[0][0]) + _SPILL_ROWS:
             self._beyond = [_joined(self._beyond)]
 
@@ -154,12 +166,9 @@ def _find_cells(x: Floats, scale: float, first: int, cells: int, places: SlotsOu
     beyond = 0
     for i in range(len(x)):
         position = x[i] * scale
-        cell = np.floor(position)
-        offsets[i] = position - cell - 0.5
-        cell -= first
-        inside = (cell >= 0) & (cell < cells)
-        places[i] = 4 * np.int32(cell if inside else float(cells))
-        beyond += (x[i] == x[i]) & ~inside
+        cell, offsets[i] = window_place(position, np.floor(position), float(first), float(cells))
+        places[i] = 4 * np.int32(cell)
+        beyond += (x[i] == x[i]) & (cell == cells)
     return beyond
 
 

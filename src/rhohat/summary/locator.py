@@ -6,18 +6,18 @@ K + 1 above, and K + 2 for NaN. The answer always agrees with a comparison again
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rhohat.arrays import Floats, Ints, Slots, SlotsOut
-from rhohat.engine.jit import helper, jit, summing_helper
-
-# Adding this to a slot number puts the whole part in the float's upper 32 bits and the fraction in the lower.
-_FIXED_POINT = 2.0**20
+from rhohat.engine.jit import helper, jit
+from rhohat.engine.per_sample import FIXED_POINT, last_reached, slot_position
 
 _MOST_KEYS = 2**19
+_MOST_REMEMBERED = 4097
 _NO_GUIDE = np.empty(0, np.uint32)
 
 
@@ -33,20 +33,31 @@ class Locator(NamedTuple):
     @classmethod
     def of(cls, edges: Floats, queries: int) -> Locator:
         """A locator that is worth its setup for this many queries."""
-        bounds = _bounds(edges)
         if queries < 2048:
+            bounds = _bounds(edges)
             return cls(bounds, *_guide(bounds, 0.0, math.inf, 0))
+        keys = min(1 << queries.bit_length() - 2, _MOST_KEYS)
+        return cls._remembered(edges.tobytes(), keys) if len(edges) <= _MOST_REMEMBERED else cls._for_many(edges, keys)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=8)
+    def _remembered(edges: bytes, keys: int) -> Locator:
+        """Batches, groups and loops ask for the same edges again and again."""
+        return Locator._for_many(np.frombuffer(edges), keys)
+
+    @classmethod
+    def _for_many(cls, edges: Floats, keys: int) -> Locator:
+        bounds = _bounds(edges)
         count = len(edges) - 1
         step = (float(edges[-1]) - float(edges[0])) / count
-        if 1e-300 < step < math.inf and count + 4 < _FIXED_POINT:
+        if 1e-300 < step < math.inf and count + 4 < FIXED_POINT:
             unevenness = np.abs((edges - edges[0]) / step - np.arange(count + 1)).max()
-            margin = float(unevenness) + 2.0**-50 * (_FIXED_POINT + abs(float(edges[0])) / step)
+            margin = float(unevenness) + 2.0**-50 * (FIXED_POINT + abs(float(edges[0])) / step)
             if margin < 0.2:
-                start = _FIXED_POINT + 1 + margin - float(edges[0]) / step
+                start = FIXED_POINT + 1 + margin - float(edges[0]) / step
                 return cls(bounds, _NO_GUIDE, np.array([start, 1 / step, margin]))
         widths = np.diff(edges)
         narrowest = widths.argmin()
-        keys = min(queries // 4, _MOST_KEYS)
         for bits in range(math.ceil(math.log2(4 * count)), -1, -1):
             scale = max(float(widths[narrowest]) * 2**bits, 1e-300)
             octaves = sum(
@@ -66,6 +77,10 @@ class Locator(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """The number of slots, less the one for NaN."""
         return (len(self.bounds) - 2,)
+
+    @property
+    def axes(self) -> list[Locator]:
+        return [self]
 
     def slots(self, x: Floats) -> Ints:
         slots = np.empty(len(x), np.uint32)
@@ -128,25 +143,14 @@ def _locate_unequal(x: Floats, bounds: Floats, guide: Slots, constants: Floats, 
         slot = np.uint64(guide[key])
         slot += np.uint64(x[i] >= bounds[slot + one])
         if x[i] >= bounds[slot + one]:  # Several edges share this key.
-            last = np.uint64(guide[key + one])
-            while slot < last:
-                middle = (slot + last + one) >> one
-                reached = x[i] >= bounds[middle]
-                slot = middle if reached else slot
-                last = last if reached else middle - one
+            slot = last_reached(bounds, x[i], slot, np.uint64(guide[key + one]), one)
         slots[i] = slot
 
 
-@summing_helper
+@helper
 def slot_by_arithmetic(x: float, start: float, scale: float, intervals: int) -> tuple[np.uint32, np.uint32]:
     """For equal intervals: a slot, and a fraction of 2³². If that is small, the slot may be one too high."""
-    below, above = _FIXED_POINT + 0.5, _FIXED_POINT + intervals + 1.5
-    missing = above + 1
-    position = x * scale + start
-    position = below if position < below else position
-    position = above if position > above else position
-    position = position if position < missing else missing
-    bits = np.float64(position).view(np.uint64)
+    bits = np.float64(slot_position(x, start, scale, intervals)).view(np.uint64)
     return np.uint32(np.uint32(bits >> np.uint64(32)) & np.uint32(2**20 - 1)), np.uint32(bits)
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rhohat.arrays import NONE, Flags, Floats, FloatsOut, Ints, Matrix
+from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import jit, summing_helper
-from rhohat.samples.rows import Chunk
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from rhohat.arrays import NONE, Flags, Floats, IntsOut, Matrix
+from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import helper, jit
-from rhohat.engine.passes import summarise
-from rhohat.samples.rows import Chunk, Samples
+from rhohat.engine.passes import Summary, summarise
+from rhohat.samples.rows import Samples
 from rhohat.summary.census import Census
 from rhohat.summary.points import NO_POINTS, Points
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 PILOT_ROWS = 2**14
 PILOT_SEED = 0
@@ -21,17 +25,16 @@ PILOT_SEED = 0
 _RUN = 64
 
 
-class Subset:
+class Subset(Summary):
     """The distinct values of the rows that `pick` takes from each chunk.
 
     With a `limit`, only values whose hash is small enough stay: an even sample of the distinct values, with
-    their exact weights, that does not depend on the order of the rows. `few` promises that `pick` takes few rows.
+    their exact weights, that does not depend on the order of the rows.
     """
 
-    def __init__(
-        self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None, few: bool = False
-    ) -> None:
-        self.small_chunks = not few
+    small_chunks = True
+
+    def __init__(self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None) -> None:
         self._pick, self._frequency, self._limit = pick, frequency, limit
         self._parts = [NO_POINTS]
         self._halvings = 0
@@ -69,6 +72,22 @@ class Subset:
         return mixed <= np.uint64((2**64 - 1) >> self._halvings)
 
 
+class _Within(Subset):
+    small_chunks = False  # Few rows are taken.
+
+    def __init__(self, limits: Matrix, frequency: bool) -> None:
+        super().__init__(functools.partial(_rows_within, limits=limits), frequency)
+        self._limits = limits
+
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        self.add(device.within(chunk, self._limits))
+
+
+def _rows_within(chunk: Chunk, limits: Matrix) -> Chunk:
+    rows = np.empty(len(chunk.x), np.int64)  # Memory is used only where it is written to.
+    return chunk.only(rows[: _find_within(chunk.x, limits, rows)])
+
+
 def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points, float]:
     """The distinct values, or an even sample of at most `limit`; and the share of them that this is."""
     subset = summarise(samples, lambda: Subset(lambda chunk: chunk, samples.frequency, limit))
@@ -78,13 +97,7 @@ def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points,
 def values_within(samples: Samples, ranges: list[tuple[float, float]]) -> Points:
     """The distinct values in any of the ranges [lo, hi)."""
 
-    limits = np.array(ranges)
-
-    def pick(chunk: Chunk) -> Chunk:
-        rows = np.empty(len(chunk.x), np.int64)  # Memory is used only where it is written to.
-        return chunk.only(rows[: _find_within(chunk.x, limits, rows)])
-
-    return summarise(samples, lambda: Subset(pick, samples.frequency, few=True)).points()
+    return summarise(samples, functools.partial(_Within, np.array(ranges), samples.frequency)).points()
 
 
 def pilot_sample(samples: Samples, census: Census) -> Points:

@@ -6,14 +6,15 @@ import copy
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from rhohat.arrays import Floats
-from rhohat.engine.passes import summarise
+from rhohat.engine.chunks import Chunk
+from rhohat.engine.passes import Summary, summarise
 from rhohat.errors import InputError
-from rhohat.samples.rows import Chunk, Samples
+from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.census import take_census
 from rhohat.summary.few_values import FewValues
@@ -21,6 +22,9 @@ from rhohat.summary.lattice import Lattice
 from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of
 from rhohat.summary.subsets import distinct_values, pilot_sample, values_within
 from rhohat.summary.ties import Ties, find_ties
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 SMALL_ROWS = 2**16
 """Up to this many rows are simply sorted and kept."""
@@ -154,15 +158,16 @@ class Survey:
         return float(self.mapped(lambda x: np.abs(x - median)).quantiles(np.array([0.5]))[0])
 
 
-class _Moments:
-    small_chunks = False
-
+class _Moments(Summary):
     def __init__(self, centre: float, unit: float) -> None:
         self._about = centre, unit
         self.sums = np.zeros(2)
 
     def add(self, chunk: Chunk) -> None:
         self.sums += centred_moments(*chunk, *self._about)
+
+    def add_on(self, device: Device, chunk: Chunk) -> None:
+        self.sums += device.centred_moments(chunk, *self._about)
 
     def merge(self, other: Self) -> None:
         self.sums += other.sums

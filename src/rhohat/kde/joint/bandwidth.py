@@ -106,10 +106,20 @@ def sphered(rows: Matrix, matrix: Matrix) -> Matrix:
 
 
 def _covariance(rows: Matrix, shares: Floats, size: float, near_mean: Floats) -> Matrix:
-    centred = np.ascontiguousarray(rows.T) - near_mean[:, None]
-    centred -= (centred @ shares)[:, None]
+    # In blocks that stay in the cache, and that BLAS does not start its threads for.
+    size_of_block = max(2**15 // rows.shape[1], 64)
+    blocks = [slice(first, first + size_of_block) for first in range(0, len(rows), size_of_block)]
+
+    def centred(block: slice, centre: Floats) -> Matrix:
+        return np.subtract(rows[block].T, centre[:, None], order="C")
+
+    shift = np.sum([centred(block, near_mean) @ shares[block] for block in blocks], axis=0)
+    covariance = np.zeros((rows.shape[1],) * 2)
     with np.errstate(over="ignore", invalid="ignore"):
-        covariance = (centred * shares) @ centred.T / (1 - 1 / size if size > 1 else 1)
+        for block in blocks:
+            offsets = centred(block, near_mean)
+            offsets -= shift[:, None]
+            covariance += (offsets * shares[block]) @ offsets.T / (1 - 1 / size if size > 1 else 1)
     if not np.isfinite(covariance).all():
         raise InputError("The data's variance overflows. Rescale the columns, or mask the outliers.")
     return covariance

@@ -26,9 +26,10 @@ class Box:
 
     def holds(self, x: Matrix) -> Flags:
         """False for a point that is not finite."""
-        inside = np.ones(len(x), bool)
+        inside, finite = np.ones(len(x), bool), not len(x) or np.isfinite([x.min(), x.max()]).all()
         for column, (low, high) in zip(x.T, self.bounds, strict=True):
-            inside &= (column >= max(low, -1e308)) & (column <= min(high, 1e308))
+            if not (finite and (low, high) == (-np.inf, np.inf)):
+                inside &= (column >= max(low, -1e308)) & (column <= min(high, 1e308))
         return inside
 
     def images(self, x: Matrix, widths: Floats, reach: float) -> tuple[Matrix, Ints]:

@@ -13,6 +13,7 @@ from rhohat.arrays import Floats, Matrix
 from rhohat.density.curve import REAL_LINE
 from rhohat.density.manifest import describe_samples
 from rhohat.density.support import Support, declared_support, detect_support
+from rhohat.engine.devices import device_named
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import CLOSED_FORM
 from rhohat.kde.joint import bandwidth
@@ -56,7 +57,8 @@ def build_joint(samples: Samples, options: JointOptions, decay: dict[str, Any] |
         return _floored(bandwidth.selected(given, data, options.structure, names), ties) * options.kernel.factor**2
 
     matrix = matrix_for(options.rule or "auto" if options.matrix is None else options.matrix)
-    estimate = Estimate(Mixture(rows, plain.shares, np.linalg.cholesky(matrix), options.kernel, options.tol), box, box)
+    root, device = np.linalg.cholesky(matrix), device_named(samples.device)
+    estimate = Estimate(Mixture(rows, plain.shares, root, options.kernel, options.tol, device=device), box, box)
     if (estimate.widths > 100 * np.diff(box.bounds).ravel()).any():
         raise InputError("h is over 100 times the length of the support. Use a smaller h.")
     pilot = matrix if options.pilot is None else matrix_for(options.pilot)
@@ -95,7 +97,8 @@ def _gathered(samples: Samples, first: Samples, census: Census) -> tuple[Matrix,
             else "data reaches 1e150, where its square overflows"
         )
         raise InputError(f"{problem}. Correct that, or leave those rows out with mask.")
-    return np.array(rows, order="C"), np.array(weights) if len(weights) else np.broadcast_to(1.0, len(rows))
+    own = np.ascontiguousarray(rows) if rows.flags.owndata else np.array(rows, order="C")
+    return own, np.array(weights) if len(weights) else np.broadcast_to(1.0, len(rows))
 
 
 def _support(survey: Survey | None, options: JointOptions, axis: int) -> Support:

@@ -16,6 +16,7 @@ from rhohat.density.joint_pictures import contour_lines, plot_smooth
 from rhohat.density.manifest import density_unit, graded
 from rhohat.density.multivariate import JointRegion, Multivariate
 from rhohat.density.pdfref import position_variable, table_dims
+from rhohat.engine.devices import like
 from rhohat.errors import InputError, check_count, check_number, check_size
 from rhohat.kde.density import Kde
 from rhohat.kde.joint import bandwidth, landmarks, saving
@@ -82,9 +83,8 @@ class JointKde(Kde, Multivariate):
                 "In several dimensions the one derivative is the gradient, order=1, of a continuous kernel."
             )
         points = as_points(x, self._axes)
-        return (landmarks.gradient(self._estimate, points.reshape(-1, len(self._axes))) / self._mass).reshape(
-            points.shape
-        )
+        slopes = landmarks.gradient(self._estimate, points.reshape(-1, len(self._axes))) / self._mass
+        return like(x, slopes.reshape(points.shape))
 
     def sample(self, n: int, rng: Any = None) -> Array:
         check_size(check_count(n, "n", 0) * len(self._axes), "numbers")

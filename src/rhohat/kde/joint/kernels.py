@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rhohat.arrays import Matrix
-from rhohat.kde.kernels import TRIANGULAR_FORM, Kernel
+from rhohat.engine.per_sample import TRIANGULAR_FORM
+from rhohat.kde.kernels import Kernel
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rhohat.arrays import NONE, Floats, FloatsOut, Ints, Matrix
 from rhohat.engine.jit import helper, jit, summing_helper
+from rhohat.engine.per_sample import GAUSSIAN_FORM, compact_profile, gaussian_log_term
 from rhohat.engine.progress import in_steps
 from rhohat.engine.simd import aligned_zeros, exp_of_negative
-from rhohat.kde.direct_sum import compact_profile, largest
+from rhohat.kde.direct_sum import largest
 from rhohat.kde.joint.kernels import JointKernel
-from rhohat.kde.kernels import GAUSSIAN_FORM
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 _LEAF = 128
 _PAIRS_PER_STEP = 2**28
@@ -44,14 +48,12 @@ class Leaves:
         count, d = z.shape
         order = _kd_order(z)
         rows = np.concatenate([order, np.full(-count % _LEAF, order[-1])]).reshape(-1, _LEAF)
-        scales = np.ones(count) if scales is None else scales
-        heights = np.log(np.maximum(shares, 5e-324)) - d * np.log(scales)
+        heights, sharpness, ceiling = _terms(shares, scales, d)
         table = aligned_zeros(rows.size * (d + -d % 4 + 2)).reshape(len(rows), -1, _LEAF)
-        table[:, :d], table[:, -2], table[:, -1] = z[rows].transpose(0, 2, 1), heights[rows], scales[rows] ** -2
+        table[:, :d], table[:, -2], table[:, -1] = z[rows].transpose(0, 2, 1), heights[rows], sharpness[rows]
         table[-1, -2, (count - 1) % _LEAF + 1 :] = -np.inf
         corners = [table[:, :d].min(axis=2).T, table[:, :d].max(axis=2).T]
         boxes = np.concatenate([*corners, [table[:, -1].min(axis=1), table[:, -2].max(axis=1)]])
-        ceiling = float(heights.max() + np.log(np.exp(heights - heights.max()).sum()))
         return cls(kernel, table.reshape(len(rows), -1), np.ascontiguousarray(boxes), ceiling)
 
     def log_sum(self, z: Matrix, error: float, stretch: Floats = NONE) -> Floats:
@@ -78,6 +80,27 @@ class Leaves:
         pairs = len(self.table) * _LEAF
         in_steps(work, len(z), step=max(_PAIRS_PER_STEP // pairs, 16), least=max(2**17 // pairs, 1))
         return logs + kernel.log_height
+
+
+class DeviceSums:
+    """The same sums on a GPU, which skips nothing."""
+
+    def __init__(self, z: Matrix, shares: Floats, scales: Floats | None, kernel: JointKernel, device: Device) -> None:
+        heights, sharpness, self._ceiling = _terms(shares, scales, z.shape[1])
+        self._kernel, self._pairs = kernel, device.pairs(z, heights, sharpness)
+
+    def log_sum(self, z: Matrix, error: float, stretch: Floats = NONE) -> Floats:
+        kernel = self._kernel
+        return (
+            self._pairs.log_sums(z, stretch, kernel.line.form, kernel.product, self._ceiling, error) + kernel.log_height
+        )
+
+
+def _terms(shares: Floats, scales: Floats | None, d: int) -> tuple[Floats, Floats, float]:
+    """Each kernel's log(share / scaleᵈ) and 1 / scale², and the log of the sum were all at their peaks."""
+    heights = np.log(np.maximum(shares, 5e-324)) - (0.0 if scales is None else d * np.log(scales))
+    ceiling = float(heights.max() + np.log(np.exp(heights - heights.max()).sum()))
+    return heights, np.ones(len(shares)) if scales is None else scales**-2, ceiling
 
 
 def _kd_order(z: Matrix) -> Ints:
@@ -128,7 +151,7 @@ def _gaussian_leaf(leaf: Floats, point: Floats, sharpness: float, top: float, sc
     _squared_distances(leaf, point, scratch)
     rows, total = leaf[len(point) * _LEAF :], 0.0
     for j in range(_LEAF):
-        total += exp_of_negative(rows[j] - top - 0.5 * sharpness * rows[j + _LEAF] * scratch[j])
+        total += exp_of_negative(gaussian_log_term(rows[j] - top, 0.5 * sharpness * rows[j + _LEAF], scratch[j]))
     return total
 
 
@@ -137,7 +160,7 @@ def _highest_term(leaf: Floats, point: Floats, sharpness: float, scratch: Floats
     _squared_distances(leaf, point, scratch)
     rows = leaf[len(point) * _LEAF :]
     for j in range(_LEAF):
-        scratch[j] = rows[j] - 0.5 * sharpness * rows[j + _LEAF] * scratch[j]
+        scratch[j] = gaussian_log_term(rows[j], 0.5 * sharpness * rows[j + _LEAF], scratch[j])
     return largest(scratch)
 
 

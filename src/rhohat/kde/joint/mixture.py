@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from rhohat.arrays import NONE, Floats, Matrix, MatrixOut
 from rhohat.engine.jit import jit
 from rhohat.engine.threads import in_shares
 from rhohat.kde.joint.kernels import JointKernel
-from rhohat.kde.joint.leaves import Leaves
+from rhohat.kde.joint.leaves import DeviceSums, Leaves
 from rhohat.kde.joint.plane import SPLINE_VARIANCE, Plane, cell_for, spread_sparsely
+
+if TYPE_CHECKING:
+    from rhohat.engine.gpu.device import Device
 
 FEW_ROWS = 4096
 """So few rows are summed almost exactly, whatever the tolerance."""
@@ -34,6 +38,11 @@ class Mixture:
     kernel: JointKernel
     tol: float
     scales: Floats | None = None
+    device: Device | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was worked out on first use, which may be on a GPU."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def uses_lattice(self) -> bool:
@@ -99,8 +108,9 @@ class Mixture:
         return np.median(self.rows[:: max(len(self.rows) // 256, 1)], axis=0), np.ascontiguousarray(unmix)
 
     @cached_property
-    def _leaves(self) -> Leaves:
-        return Leaves.of(self.sphered(self.rows), self.shares, self.scales, self.kernel)
+    def _leaves(self) -> Leaves | DeviceSums:
+        kernels = self.sphered(self.rows), self.shares, self.scales, self.kernel
+        return DeviceSums(*kernels, self.device) if self.device else Leaves.of(*kernels)
 
     @cached_property
     def _plane(self) -> tuple[Plane, Leaves | None]:

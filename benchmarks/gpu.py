@@ -1,0 +1,128 @@
+"""`python -m benchmarks.gpu [--write]`: the GPU rows, beside CuPy, PyTorch and JAX."""
+
+import os
+import sys
+import time
+
+import numpy as np
+
+import rhohat as rh
+from benchmarks.tables import markdown, milliseconds, publish
+from tests import reference
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_ENABLE_X64", "true")
+
+import cupy
+import jax
+import jax.numpy as jnp
+import torch
+
+SIZE = 2 * 10**8
+SPAN = (-4.0, 4.0)
+
+
+def best_time(job):
+    """Warm, on the host's clock, until the device is idle again."""
+    times, deadline = [], None
+    while len(times) < 4 or time.perf_counter() < deadline:
+        started = time.perf_counter()
+        jax.block_until_ready(job()) if getattr(job, "in_jax", False) else job()
+        cupy.cuda.runtime.deviceSynchronize()
+        times.append(time.perf_counter() - started)
+        deadline = deadline or time.perf_counter() + 0.5
+    return min(times[1:])
+
+
+def in_jax(function, *arrays):
+    compiled, own = jax.jit(function), [jnp.from_dlpack(array) for array in arrays]
+
+    def job():
+        return compiled(*own)
+
+    job.in_jax = True
+    return job
+
+
+def check_curve(pdf, x):
+    at = np.linspace(-3, 3, 7)
+    exact = [float(cupy.exp(-0.5 * ((x - point) / pdf.h) ** 2).mean()) / pdf.h / (2 * np.pi) ** 0.5 for point in at]
+    assert abs(pdf.pdf(at) - exact).max() <= 1e-6 * max(exact)
+
+
+def check_scores(values, rows, points):
+    matrix = np.cov(rows.get().T) * len(rows) ** (-2 / 12)
+    exact = np.exp(reference.log_joint_kde(rows.get(), matrix, points[:20].get()))
+    np.testing.assert_allclose(values[:20].get(), exact, rtol=1e-3)
+
+
+def jobs():
+    """(job, goal in ms, ours, its check, peers)."""
+    rng = cupy.random.default_rng(0)
+    x, weights, edges = rng.standard_normal(SIZE), rng.random(SIZE), np.linspace(*SPAN, 257)
+    there, tensor = cupy.asarray(edges), torch.from_dlpack(x)
+    yield (
+        "256 equal bins",
+        0.66,
+        lambda: rh.hist_density(x, 256, range=SPAN),
+        lambda hist: np.testing.assert_array_equal(hist.counts, cupy.histogram(x, there)[0].get()),
+        {
+            "PyTorch": lambda: torch.histc(tensor, 256, *SPAN),
+            "CuPy": lambda: cupy.histogram(x, 256, SPAN),
+            "JAX": in_jax(lambda x: jnp.histogram(x, 256, SPAN), x),
+        },
+    )
+    yield (
+        "the same with weights",
+        1.5,
+        lambda: rh.hist_density(x, 256, range=SPAN, weights=weights),
+        lambda hist: np.testing.assert_allclose(hist.counts, cupy.histogram(x, there, weights=weights)[0].get(), 1e-11),
+        {
+            "CuPy": lambda: cupy.histogram(x, 256, SPAN, weights=weights),
+            "JAX": in_jax(lambda x, w: jnp.histogram(x, 256, SPAN, weights=w), x, weights),
+        },
+    )
+    pairs = rng.standard_normal((SIZE, 2))
+    yield (
+        "128 × 128 bins",
+        3,
+        lambda: rh.hist_density(pairs, 128, range=SPAN),
+        lambda hist: np.testing.assert_array_equal(hist.counts, cupy.histogramdd(pairs, [there[::2]] * 2)[0].get()),
+        {
+            "CuPy": lambda: cupy.histogramdd(pairs, 128, [SPAN] * 2),
+            "JAX": in_jax(lambda x: jnp.histogramdd(x, 128, [SPAN] * 2), pairs),
+        },
+    )
+    yield "1-D KDE, the full default", 8, lambda: rh.kde_build(x), lambda pdf: check_curve(pdf, x), {}
+    rows, points = rng.standard_normal((200_000, 8)), rng.standard_normal((200_000, 8))
+    yield (
+        "KDE in 8-D by Scott's rule, 2e5 samples at 2e5 points",
+        120,
+        lambda: rh.kde_build(rows, rule="scott").pdf(points),
+        lambda values: check_scores(values, rows, points),
+        {"JAX": in_jax(lambda rows, points: jax.scipy.stats.gaussian_kde(rows.T)(points.T), rows, points)},
+    )
+
+
+def gpu_table():
+    table = []
+    for job, goal, ours, check, peers in jobs():
+        check(ours())
+        own, others = best_time(ours), sorted((best_time(peer), name) for name, peer in peers.items())
+        listed = ", ".join(f"{name} {milliseconds(seconds)}" for seconds, name in others) or "none"
+        ratio = f"**{others[0][0] / own:.2f}×**" if others else ""
+        table.append([job, milliseconds(own), listed, ratio, f"{goal}{', missed' * (1e3 * own > goal)}"])
+        cupy.get_default_memory_pool().free_all_blocks()
+    x = cupy.random.default_rng(0).standard_normal(SIZE)
+    versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (cupy, torch, jax))
+    return (
+        f"{markdown(['Job', 'rhohat, ms', 'Peers, ms', 'Ratio', 'Goal, ms'], table)}\n\n"
+        f"Measured on an {torch.cuda.get_device_name()}, with {versions}. "
+        f"Only summing 2e8 values takes {milliseconds(best_time(x.sum))} ms."
+    )
+
+
+if __name__ == "__main__":
+    print(text := gpu_table())
+    if "--write" in sys.argv:
+        publish("gpu", text)

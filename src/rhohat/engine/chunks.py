@@ -1,0 +1,23 @@
+"""`Chunk`: the rows that a pass hands to a summary."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rhohat.arrays import NONE, Flags, Floats, Ints
+
+CHUNK_ROWS = 2**16
+"""Rows in a chunk that must be converted or filtered: few enough to stay in the processor's cache."""
+
+Screened = tuple[int, int, int, float, float]
+"""Of some rows: how many are missing, weightless and of a bad weight; their total weight; and the largest."""
+
+
+class Chunk(NamedTuple):
+    """Contiguous float64 rows. A row that is left out has x = NaN. `weights` is empty if there are none."""
+
+    x: Floats
+    weights: Floats
+
+    def only(self, rows: Flags | Ints | slice) -> Chunk:
+        return Chunk(self.x[rows], self.weights[rows] if len(self.weights) else NONE)

@@ -1,0 +1,69 @@
+"""Threads, processes, memory and start-up."""
+
+import multiprocessing
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rhohat as rh
+
+AT = np.linspace(-3.1, 3.1, 41)
+
+
+def test_thread_count_does_not_matter(rng, monkeypatch):
+    x, weights = rng.normal(size=10**6), np.full(10**6, 0.1)
+    results = []
+    for threads in ("1", "3", "7"):
+        monkeypatch.setenv("RHOHAT_NUM_THREADS", threads)
+        counted, weighed = rh.hist_density(x), rh.hist_density(x, 2, weights=weights)
+        results.append((counted.counts, weighed.counts, rh.kde_build(x).pdf(AT)))
+    for counts, sums, curve in results[1:]:
+        assert_array_equal(counts, results[0][0])
+        assert_allclose(sums, results[0][1], rtol=1e-12)
+        assert_allclose(curve, results[0][2], rtol=1e-11)
+    monkeypatch.setenv("RHOHAT_NUM_THREADS", "many")
+    with pytest.raises(rh.InputError, match="RHOHAT_NUM_THREADS"):
+        rh.hist_density(x)
+
+
+def test_callers_may_use_threads(estimator, rng):
+    x = rng.normal(size=300_000)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: estimator(x).pdf(AT), range(8)))
+    assert_array_equal(results, [estimator(x).pdf(AT)] * 8)
+
+
+def count_in_child():
+    return int(rh.hist_density(np.arange(400_000.0)).counts.sum())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_pool_works_after_a_fork():
+    count_in_child()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(count_in_child).get(60) == 400_000
+
+
+def test_memory_does_not_grow_with_the_input(estimator, rng, monkeypatch):
+    monkeypatch.setenv("RHOHAT_NUM_THREADS", "2")
+    x = rng.standard_normal(2 * 10**7, dtype=np.float32)[::2]
+    estimator(x[:100_000])
+    tracemalloc.start()
+    estimator(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(x)  # Less than one byte for each sample.
+
+
+@pytest.mark.parametrize(
+    "code", ["import rhohat", "import rhohat.cli; rhohat.cli.app(['kde', '--help'], standalone_mode=False)"]
+)
+def test_nothing_heavy_loads_at_the_start(code):
+    check = "; import sys; assert not {'numba', 'scipy', 'xarray', 'matplotlib'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code + check], capture_output=True).returncode == 0
