@@ -1,6 +1,10 @@
 import functools
+import json
+import sys
+import time
 from pathlib import Path
 
+import jsonschema
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -9,6 +13,7 @@ from hypothesis import HealthCheck, settings
 
 import rhohat as rh
 from rhohat.cli import main
+from rhohat.cli.findings import Findings
 from rhohat.engine.devices import device_named
 from rhohat.samples import intake
 
@@ -20,14 +25,41 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+RHOHAT = [sys.executable, "-m", "rhohat"]
 
 
 def column(file, name):
     return pd.read_csv(EXAMPLES / file)[name].to_numpy(float)
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
 def assert_within_tol(values, expected, tol=1e-6):
     assert np.abs(values - expected).max() <= tol * np.abs(expected).max()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def every_manifest_is_validated():
+    validator = jsonschema.Draft202012Validator(rh.manifest_schema())
+
+    def validated(make):
+        def make_and_validate(self, *arguments):
+            manifest = make(self, *arguments)
+            validator.validate(json.loads(manifest) if isinstance(manifest, str) else manifest)
+            return manifest
+
+        return make_and_validate
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name in ((rh.PdfRef, "_manifest_text"), (rh.GridDensity, "_manifest_text"), (Findings, "manifest")):
+            patch.setattr(getattr(owner, name), "func", validated(getattr(owner, name).func))
+        patch.setattr(rh.Groups, "_manifest_of", validated(rh.Groups._manifest_of))
+        yield validator
 
 
 @pytest.fixture
@@ -83,3 +115,16 @@ def run(capsys, tmp_path, monkeypatch):
         return exit_.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def read(run, tmp_path):
+    """The manifest of a histogram of this file content, or the error message."""
+
+    def read(content, *arguments, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        status, out, err = run("hist", name, "--json", "--bins", 3, *arguments)
+        assert status in (0, 2)
+        return err if status else json.loads(out)
+
+    return read

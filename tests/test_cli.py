@@ -1,26 +1,21 @@
-import gzip
+import inspect
+import io
 import json
+import os
+import signal
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
+import typer
 
 import rhohat as rh
-from tests.conftest import EXAMPLES, column
+from rhohat.cli import app
+from rhohat.samples.intake import DataOptions
+from tests.conftest import EXAMPLES, RHOHAT, column, wait_until
 
 FAITHFUL = EXAMPLES / "faithful.csv"
-
-
-@pytest.fixture
-def read(run, tmp_path):
-    """The manifest of a histogram of this file content, or the error message."""
-
-    def read(content, *arguments, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        status, out, err = run("hist", name, "--json", "--bins", 3, *arguments)
-        assert status in (0, 2)
-        return err if status else json.loads(out)
-
-    return read
 
 
 @pytest.mark.parametrize("command", ["kde", "hist"])
@@ -112,65 +107,6 @@ def test_the_input_is_never_overwritten(read, tmp_path):
     assert (tmp_path / "data.csv").read_text() == "x\n1\n2\n"
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "id,body mass\na,1500.5\nb,2.25\nc,NA\nd,-3\n",
-        "\ufeffid,body mass\r\na,1500.5\r\nb,2.25\r\nc,\r\nd,-3",
-        "id;body mass\na;1.500,5\nb;2,25\nc;NA\nd;-3\n",
-        "sep=;\nid;body mass\na;1 500,5\nb;2,25\nc;\nd;−3\n",
-        "id\t Body_Mass \na\t 1500.5\nb\t2.25 \nc\tn/a\nd\t-3\n",
-        'Survey, 2024\nTitle,\n\nid,body mass\n\na,"1,500.5"\n,\nb,2.25\n  \nc,NaN\n"d\ne",-3e0\n,\n',
-        "body mass\n1500,5\n2,25\nNA\n-3\n",
-        "Title\n\nbody mass\n1500.5\n2.25\nNA\n-3\n",
-    ],
-)
-def test_files_as_people_save_them(read, content):
-    manifest = read(content, "-c", "body mass")
-    assert (manifest["edges"][::3], manifest["counts"], manifest["N_raw"]) == ([-3, 1500.5], [2, 0, 1], 4)
-
-
-def test_files_without_a_header_or_compressed(read):
-    assert read("1\n2\n4\n")["N"] == read("a,1\nb,2\nc,4\n")["N"] == read("5,1\n6,2\n7,4\n", "-c", "2")["N"] == 3
-    assert read(gzip.compress(b"x\n1\n2\n4\n"), name="data.csv.gz")["N"] == 3
-    assert read("2019,2020\n1,2\n3,5\n", "-c", "2020")["edges"][::3] == [2, 5]
-
-
-def test_dates(read):
-    assert read("t,v\n2024-03-01,1\n2024-03-04 12:00,2\n", "-c", "t")["edges"][-1] == 3.5 * 86400
-    content = "t,v\n03/04/2024,1\n05/04/2024,2\n"
-    assert "--date-format" in read(content, "-c", "t")
-    assert read(content, "-c", "t", "--date-format", "%d/%m/%Y")["edges"][-1] == 2 * 86400
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("id,x\na,1\n\nb,oops\nc,3\n", "line 4 has 'oops'"),
-        ("id,x\na,oops\nb,2\nc,3\n", "line 2 has 'oops'"),
-        ("x\n" + "1.5\n" * 5000 + "2,5\n", "line 5002"),
-        ("id,x\na,1\nb,2,7\nc,3\nd,4\n", "line 3 has 3 fields"),
-        ('id,x\na,"1,234"\nb,"2,345"\n', "--decimal"),
-        ("id;x\na;1.234\nb;2.345\n", "--decimal"),
-        ("id,x\né,1\nb,2\n".encode("cp1252"), "--encoding"),
-        ("id,x\na,1\nb,2\n".encode("utf-16"), "--encoding"),
-        ("id,x\na,1\nb,2\nTotal,3\n", "summary"),
-        ("x,x\n1,2\n3,4\n", "all named"),
-        ("", "empty"),
-        ("id,x\n", "data is empty"),
-    ],
-    ids=lambda value: repr(value)[:30],
-)
-def test_doubtful_files_are_refused(read, content, message):
-    assert message in read(content, "-c", "x")
-
-
-def test_options_settle_the_doubt(read):
-    content = 'id,x\né,"1,234"\nb,"2,345"\n'.encode("utf-16")
-    assert read(content, "--encoding", "utf-16", "--decimal", ".")["edges"][0] == 1234
-    assert read(content, "--encoding", "utf-16", "--decimal", ",")["edges"][0] == 1.234
-
-
 @pytest.mark.parametrize("name", ["=1+1", "$x_{", "$x_{$", "[red]", "a/b", "\x1b[2Jclear"])
 def test_a_name_stays_text(run, tmp_path, name):
     (tmp_path / "d.csv").write_text(f"{name}\n1\n2\n4\n")
@@ -179,3 +115,63 @@ def test_a_name_stays_text(run, tmp_path, name):
     assert out.startswith(name.replace("\x1b", r"\x1b"))
     run("hist", "d.csv", "-o", "out.csv")
     assert name not in (tmp_path / "out.csv").read_text()
+
+
+def test_tables_and_values_on_standard_output(run):
+    table = pd.read_csv(
+        io.StringIO(run("hist", FAITHFUL, "-c", "waiting", "--edges", "40,70,100", "--csv", "-o", "h.nc")[1])
+    )
+    assert (table["counts"].tolist(), table["x_upper"].tolist()) == ([103, 169], [70, 100])
+    assert json.loads(run("eval", "h.nc", "--ppf", "0,1", "--json")[1])["x"] == [40, 100]
+    assert len(run("eval", "h.nc", "--sample", 5)[1].splitlines()) == 6
+    assert json.loads(run("show", "h.nc", "--domain", "70,", "--json")[1])["qc"]["Z"] == pytest.approx(169 / 272)
+
+
+@pytest.mark.parametrize(
+    ("command", "functions", "spelled"),
+    [
+        ("kde", [rh.kde_build], {}),
+        ("hist", [rh.hist_density, rh.bin_edges], {"domain": "range"}),
+        ("bayes", [rh.bayes_density], {}),
+        ("stream", [rh.Stream], {}),
+        (
+            "regrid",
+            [rh.regrid, rh.grid_density],
+            {"edges": "like", "density": "file", "values": "file", "meta": "file"},
+        ),
+    ],
+)
+def test_every_keyword_of_the_library_is_an_option(command, functions, spelled):
+    options = {parameter.name for parameter in typer.main.get_command(app).commands[command].params}
+    keywords = {name for function in functions for name in inspect.signature(function).parameters}
+    keywords |= DataOptions.__optional_keys__ if keywords & {"data_options", "options"} else set()
+    assert {spelled.get(name, name) for name in keywords - {"data", "data_options", "options"}} <= options
+
+
+def test_the_shell_completes_commands_and_values():
+    def completed(words):
+        asked = {"_RHOHAT_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(len(words.split()) - 1)}
+        return subprocess.run(RHOHAT, env=os.environ | asked, capture_output=True, text=True).stdout.split()
+
+    assert (completed("rhohat str"), completed("rhohat kde f --kernel ep")) == (["stream"], ["epanechnikov"])
+
+
+def test_a_closed_pipe_and_ctrl_c_end_quietly(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE, "cwd": tmp_path}
+    with subprocess.Popen([*RHOHAT, "hist", FAITHFUL, "-c", "1", "--bins", "99999", "--csv"], **pipes) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    with subprocess.Popen([*RHOHAT, "hist", "-", "-o", "out.nc"], **pipes) as process:
+        wait_until(lambda: list(tmp_path.iterdir()))
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read(), list(tmp_path.iterdir())) == (130, b"", [])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_progress_bar_shows_only_on_a_terminal(run, monkeypatch, is_terminal):
+    monkeypatch.setattr("rhohat.engine.progress._PATIENCE", 0)
+    monkeypatch.setattr("rhohat.cli.running._MOST_BYTES_AT_ONCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    _, out, err = run("hist", FAITHFUL, "-c", "waiting", "--json")
+    assert ("Reading" in err, json.loads(out)["N"]) == (is_terminal, 272)

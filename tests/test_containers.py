@@ -2,6 +2,8 @@
 
 import datetime as dt
 
+import astropy.units as u
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pint
@@ -9,12 +11,21 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
+from astropy.table import MaskedColumn, QTable, Table
+from astropy.time import Time
+from astropy.utils.masked import Masked
 from numpy.testing import assert_array_equal
 
 import rhohat as rh
+from rhohat.samples.intake import as_samples
 from tests.conftest import assert_within_tol
 
 AT = np.linspace(-3.1, 3.1, 41)
+
+
+@pytest.fixture(params=[rh.hist_density, rh.kde_build, rh.bayes_density], ids=["hist", "kde", "bayes"])
+def estimator(request):
+    return request.param
 
 
 def assert_same(first, second, at=AT):
@@ -39,7 +50,19 @@ def test_containers(estimator, rng, wrap):
     assert_array_equal(estimator(wrap(x)).pdf(AT), estimator(x).pdf(AT))
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        pa.table,
+        pa.record_batch,
+        dict,
+        Table,
+        lambda own: pd.DataFrame(own).to_records(index=False),
+        lambda own: xr.Dataset({name: ("row", x) for name, x in own.items()}),
+    ],
+)
 def test_a_frame_names_its_columns(estimator, rng, frame):
     x, w, keep = rng.normal(size=300), rng.random(300), rng.random(300) < 0.8
     density = estimator(frame({"w": w, "mass": x, "keep": keep}), weights="w", mask="keep", unit="kg")
@@ -61,6 +84,10 @@ def test_quantities_convert(estimator, rng):
         lambda t: t,
         lambda t: t.astype("M8[ns]"),
         lambda t: t.astype(dt.datetime),
+        lambda t: pd.Series(t, dtype="timestamp[us][pyarrow]"),
+        lambda t: pd.DatetimeIndex(t),
+        pa.array,
+        xr.DataArray,
         lambda t: pd.Series(t).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
         lambda t: pl.Series(t).dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
     ],
@@ -83,3 +110,104 @@ def test_durations(estimator, rng):
     density = estimator(waits)
     assert density.ppf(0.5).dtype.kind == "m"
     assert density.cdf(dt.timedelta(seconds=1)) == density.cdf(1.0) == pytest.approx(1 - np.exp(-1), abs=0.05)
+
+
+WITH_NULLS = {
+    "masked": lambda x, gone: np.ma.masked_array(x, gone),
+    "nullable": lambda x, gone: pd.Series(pd.arrays.IntegerArray(x, gone), copy=False),
+    "arrow-backed": lambda x, gone: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(x, mask=gone))),
+    "arrow": lambda x, gone: pa.array(x, mask=gone),
+    "astropy column": lambda x, gone: MaskedColumn(x, mask=gone, copy=False),
+    "astropy masked": lambda x, gone: Masked(x, gone),
+}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        *WITH_NULLS.values(),
+        lambda x, gone: pl.from_arrow(pa.array(x, mask=gone)),
+        lambda x, gone: pa.chunked_array(
+            [pa.array(np.r_[7, x], mask=np.r_[True, gone])[1:99], pa.array(x[98:], mask=gone[98:])]
+        ),
+    ],
+)
+def test_nulls_are_missing(estimator, rng, wrap):
+    x, gone = rng.integers(-300, 300, 500), rng.random(500) < 0.1
+    density = estimator(wrap(x, gone))
+    assert_same(density, estimator(x[~gone]), 100 * AT)
+    assert density.manifest["missing_rate"] == gone.mean()
+
+
+@pytest.mark.parametrize("name", WITH_NULLS)
+def test_values_beside_nulls_are_not_copied(name):
+    x = np.arange(1000)
+    assert np.shares_memory(as_samples(WITH_NULLS[name](x, x == 5)).values, x)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: pd.Series(x, copy=False),
+        lambda x: pd.DataFrame({"a": x}, copy=False),
+        pl.Series,
+        pa.array,
+        xr.DataArray,
+        lambda x: pint.Quantity(x, "m"),
+        lambda x: x << u.m,
+    ],
+)
+def test_plain_values_are_not_copied(wrap):
+    x = np.arange(1000.0)
+    assert np.shares_memory(as_samples(wrap(x)).values, x)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: QTable({"depth": x * u.km}),
+        lambda x: Table({"depth": x}, units={"depth": "km"})["depth"],
+        lambda x: xr.DataArray(x, name="depth", attrs={"units": "km"}),
+        lambda x: {"depth": list(x * u.km)},
+    ],
+)
+def test_names_and_units_reach_the_manifest_the_axes_and_the_file(estimator, rng, wrap, tmp_path):
+    density = estimator(wrap(rng.normal(size=200)))
+    assert (density.manifest["name"], density.manifest["unit(x)"]) == ("depth", "km")
+    ax = density.plot(matplotlib.figure.Figure().subplots())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("depth (km)", "density (1/km)")
+    density.save(tmp_path / "d.nc")
+    assert xr.load_dataset(tmp_path / "d.nc")["x"].attrs.items() >= {"long_name": "depth", "units": "km"}.items()
+    assert rh.load(tmp_path / "d.nc").pdf(500 * u.m) == density.pdf(0.5)
+    with pytest.raises(rh.InputError, match="'s', which does not convert to 'km'"):
+        density.cdf(1 * u.s)
+
+
+def test_options_are_converted_too(rng):
+    x = rng.random(300)
+    assert rh.kde_build(x * u.m, h=10 * u.cm, support=(0 * u.m, 100 * u.cm)).pdf(0.5) == rh.kde_build(
+        x, h=0.1, support=(0, 1)
+    ).pdf(0.5)
+    assert rh.hist_density([1 * u.m, 50 * u.cm], [0, 60, 200] * u.cm).counts.tolist() == [1, 1]
+    with pytest.raises(rh.InputError, match="no unit"):
+        rh.hist_density([1 * u.m, 2])
+    with pytest.raises(rh.InputError, match="contradicts"):
+        rh.hist_density(x * u.m, unit="s")
+
+
+def test_each_column_has_its_own_name_and_unit(estimator, rng):
+    x = rng.normal(size=(300, 2))
+    density = estimator(QTable({"r": x[:, 0] * u.km, "v": x[:, 1] * u.m / u.s}))
+    assert density.pdf(QTable({"v": [1e-3] * u.km / u.s, "r": [500] * u.m})) == pytest.approx(density.pdf([[0.5, 1]]))
+    assert estimator(xr.DataArray(x, {"part": ["re", "im"]}, ("row", "part"))).manifest["name"] == ["re", "im"]
+
+
+def test_astropy_times():
+    times = Time(["2024-01-01", "2024-01-02", "2024-01-05"])
+    assert rh.hist_density(times, 2).edges[1] == np.datetime64("2024-01-03")
+    assert rh.hist_density(times - times[0], 2).edges[1] == np.timedelta64(2, "D")
+
+
+def test_a_notebook_shows_a_picture_and_the_checks(estimator):
+    shown = estimator({"<i>$x$": [1, 2, 4, np.nan]})._repr_html_()
+    assert ("image/png" in shown, "q_score" in shown, "25.00%" in shown, "<i>" in shown) == (True, True, True, False)

@@ -104,6 +104,17 @@ def test_pairwise_sums(cupy, rng, tol, offset):
     assert_allclose(pickle.loads(pickle.dumps(pdf)).logpdf(at), expected, atol=tol + 1e-9, rtol=1e-12)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_plane_goes_through_a_lattice(cupy, rng, weighted):
+    x = rng.standard_t(4, size=(1_500_000, 2)) @ [[1, 0.5], [0, 3]]
+    x[::100, 1], weights = np.nan, rng.random(len(x)) if weighted else None
+    there, here = (rh.kde_build(own, weights=weights) for own in (cupy.asarray(x), x))
+    assert_allclose(there.h, here.h, rtol=0.01)
+    kept, at = ~np.isnan(x[:, 1]), x[1:30]
+    expected = np.exp(reference.log_joint_kde(x[kept], there.H, at, weights[kept] if weighted else None))
+    assert_within_tol(there.pdf(at), expected, 1e-3)
+
+
 def test_host_data_go_over_in_chunks_and_a_full_device_is_named(cupy, monkeypatch, rng):
     monkeypatch.setattr("rhohat.engine.passes._DEVICE_ROWS", 2**20)
     x, pool = rng.normal(size=10**7), cupy.cuda.MemoryPool()

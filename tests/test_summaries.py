@@ -6,9 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from rhohat.engine.chunks import Chunk
 from rhohat.samples.intake import as_samples
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.lattice import quadrature_points
+from rhohat.summary.resolution import Resolution
+from rhohat.summary.sparse_lattice import SparseLattice
 from rhohat.summary.subsets import distinct_values
 from rhohat.summary.survey import Survey
 from tests import reference
@@ -99,3 +102,22 @@ def test_ties_are_told_apart(rng, make, kind, step):
 
 def test_minutes_that_were_once_seconds():
     assert Survey(as_samples(column("faithful.csv", "eruptions"))).ties.step == pytest.approx(1 / 60, rel=0.01)
+
+
+@given(st.integers(0, 2**32), st.integers(-12, 3), st.integers(0, 9), st.sampled_from([0, 3, -1e6]))
+def test_a_sparse_lattice_has_each_cells_moments(seed, exponent, bits, offset):
+    rng = np.random.default_rng(seed)
+    x = (
+        offset
+        + np.r_[rng.standard_cauchy(2000), -(2.0 ** np.arange(-20, 9)), 2.0 ** np.arange(-20, 9), 0, -0.0, np.nan]
+    )
+    lattice = SparseLattice(Resolution((exponent,), bits), 2**13)
+    lattice.add(Chunk(x, np.empty(0)))
+    lattice.add(Chunk(x, np.full(len(x), 2.0)))
+    cells, x = lattice.shapes(), x[:-1]
+    owners = np.searchsorted(cells.lefts[0], x, side="right") - 1
+    offsets = (x - cells.lefts[0, owners]) / cells.widths[0, owners] - 0.5
+    assert ((offsets >= -0.5) & (offsets < 0.5)).all()
+    assert (cells.widths[0, owners] <= np.minimum(2.0**exponent, np.abs(x) / 2**bits + 1e-300)).all()
+    np.testing.assert_allclose(cells.moments, [3 * np.bincount(owners, offsets**k) for k in range(4)], atol=1e-11)
+    np.testing.assert_array_equal([cells.counts, cells.squares], np.outer([2, 5], np.bincount(owners)))

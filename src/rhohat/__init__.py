@@ -16,17 +16,22 @@ from rhohat.version import __version__
 if TYPE_CHECKING:
     from rhohat.bayes.build import bayes_density
     from rhohat.bayes.density import BayesDensity
+    from rhohat.density.manifest import manifest_schema
     from rhohat.density.pdfref import PdfRef, kde_eval, renormalize
     from rhohat.engine.progress import progress
     from rhohat.grid.build import grid_density, voxelize
     from rhohat.grid.density import GridDensity
     from rhohat.grid.regrid import regrid
+    from rhohat.groups.build import by_group
+    from rhohat.groups.mapping import Groups
     from rhohat.histogram.build import hist_density
     from rhohat.histogram.density import Histogram
     from rhohat.histogram.edges import bin_edges
     from rhohat.kde.build import kde_build
     from rhohat.kde.density import Kde
     from rhohat.loading import load
+    from rhohat.samples.scan import scan
+    from rhohat.stream.stream import Stream
 
 # Each name loads on first use, so that importing the package does not import Numba.
 _MODULES = {
@@ -46,28 +51,38 @@ _MODULES = {
     "bayes_density": "bayes.build",
     "BayesDensity": "bayes.density",
     "load": "loading",
+    "scan": "samples.scan",
+    "Stream": "stream.stream",
+    "by_group": "groups.build",
+    "Groups": "groups.mapping",
+    "manifest_schema": "density.manifest",
 }
 
 __all__ = [
     "BayesDensity",
     "ConservationError",
     "GridDensity",
+    "Groups",
     "Histogram",
     "InputError",
     "Kde",
     "PdfRef",
     "RhohatError",
+    "Stream",
     "__version__",
     "bayes_density",
     "bin_edges",
+    "by_group",
     "grid_density",
     "hist_density",
     "kde_build",
     "kde_eval",
     "load",
+    "manifest_schema",
     "progress",
     "regrid",
     "renormalize",
+    "scan",
     "voxelize",
 ]
 

@@ -22,6 +22,14 @@ class ChecksumError(InputError):
     """A saved result is whole, but is not what was written."""
 
 
+class NeedsEveryRowError(InputError):
+    """A method has no summary, and the rows are in files, on a cluster or in a stream's past."""
+
+    @classmethod
+    def of(cls, method: str, instead: str) -> NeedsEveryRowError:
+        return cls(f"{method} needs every row in one place. Load the rows into memory first, or {instead}.")
+
+
 class ConservationError(RhohatError):
     """A result failed its mass check."""
 
@@ -57,3 +65,7 @@ def check_number(value: object, name: str, low: float = 0.0, high: float = math.
     else:
         wanted = f"a number {'from' if closed else 'between'} {low:g} {'to' if closed else 'and'} {high:g}"
     raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def empty_error() -> InputError:
+    return InputError("data is empty. Pass at least one sample.")

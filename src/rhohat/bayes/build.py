@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, get_args
 
@@ -16,6 +17,7 @@ from rhohat.bayes.model import Model, equal_edges
 from rhohat.choices import Splitting
 from rhohat.density.manifest import DEFAULT_EPS_NORM, describe_axes, describe_samples, per_axis
 from rhohat.errors import ConservationError, InputError, check_choice, check_count, check_number, check_size
+from rhohat.samples.axis import Axis
 from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.per_axis import checked_edges, edges_per_axis, range_per_axis
 from rhohat.summary.survey import Survey
@@ -74,11 +76,7 @@ def bayes_density(
     )
     method = "fixed" if edges is not None else "tree" if splits == "free" and d > 1 else splits
     _refuse_conflicts(method, d, bins=bins, support=support, cells=cells, prior=prior, average=average)
-    fixed = (
-        None
-        if edges is None
-        else [checked_edges(own, axis) for own, axis in zip(edges_per_axis(edges, d), samples.axes, strict=True)]
-    )
+    fixed = known_cuts(samples.axes, {"edges": edges})
     pairs = zip(samples.axes, range_per_axis(support, d, "support"), strict=True)
     stated = (
         [(float(own[0]), float(own[-1])) for own in fixed]
@@ -116,6 +114,25 @@ def bayes_density(
     return shaped(samples.axes, facts, model)
 
 
+def known_cuts(axes: Sequence[Axis], options: Mapping[str, Any]) -> list[Floats] | None:
+    """The finest cells of each axis that these keywords of `bayes_density` give, if they do not depend on the data."""
+    d = len(axes)
+    if options.get("edges") is not None:
+        return [checked_edges(own, axis) for own, axis in zip(edges_per_axis(options["edges"], d), axes, strict=True)]
+    pairs = range_per_axis(options.get("support"), d, "support")
+    bounds = [
+        (-math.inf, math.inf) if own is None else axis.to_interval(own, "support")
+        for axis, own in zip(axes, pairs, strict=True)
+    ]
+    if options.get("splits") != "equal" or d > 3 or not np.isfinite(bounds).all():
+        return None
+    return [_equal_cuts(own, _bin_counts(options.get("bins"), "equal", d)) for own in bounds]
+
+
+def _equal_cuts(bounds: Bounds, counts: tuple[int, ...]) -> Floats:
+    return np.unique(np.concatenate([equal_edges(*bounds, count) for count in counts]))
+
+
 def _refuse_conflicts(method: str, d: int, **given: Any) -> None:
     unfit = {"fixed": ("bins", "support", "cells"), "equal": ("cells",), "free": (), "tree": ("bins",)}[method]
     if used := [name for name in unfit if given[name] is not None]:
@@ -143,7 +160,7 @@ def _bin_counts(bins: Any, method: str, d: int) -> tuple[int, ...]:
 
 def _cells(survey: Survey, bounds: Bounds, method: str, allowed: tuple[int, ...], cells: int | None, d: int) -> Floats:
     if method == "equal":
-        return np.unique(np.concatenate([equal_edges(*bounds, count) for count in allowed]))
+        return _equal_cuts(bounds, allowed)
     if cells is not None:
         check_size(check_count(cells, "cells") ** d, "cells", _MOST_FREE_CELLS if d == 1 else _MOST_CELLS)
         if method == "tree" and cells & (cells - 1):
@@ -176,7 +193,7 @@ def _describe(model: Model, surveys: list[Survey], bounds: Any, sources: Any, pl
         "method": model.method,
         "alpha": model.prior,
         "average": model.average,
-        "weighted": surveys[0].samples.weights is not None,
+        "weighted": surveys[0].samples.is_weighted,
         "support": {"bounds": per_axis(bounds), "source": per_axis(sources)},
         "M": per_axis(model.counts.shape),
         "cuts": {"tree": "equal" if even else "asinh", "fixed": "given"}.get(model.method, placement),

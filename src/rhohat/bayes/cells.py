@@ -40,9 +40,11 @@ def find_bounds(survey: Survey, stated: Bounds | None) -> tuple[Bounds, str]:
     if survey.low == survey.high:
         raise InputError("The support cannot be found from fewer than two distinct values. Give support=(lo, hi).")
     hard = stated or detect_support(survey).bounds
-    gap = max((survey.high - survey.low) / max(survey.own_size - 1, 1), survey.ties.step / 2)
-    low = min(survey.low - gap, math.nextafter(survey.low, -math.inf))
-    high = max(survey.high + gap, math.nextafter(survey.high, math.inf))
+    gap, median = (survey.high - survey.low) / max(survey.own_size - 1, 1), survey.pilot.scales.median
+    # A far sample widens the mean gap, and must not push the other end out with it.
+    before, after = (max(min(gap, abs(end - median) or gap), survey.ties.step / 2) for end in (survey.low, survey.high))
+    low = min(survey.low - before, math.nextafter(survey.low, -math.inf))
+    high = max(survey.high + after, math.nextafter(survey.high, math.inf))
     if stated is None:  # One far sample must not push the other end of one-signed data across 0.
         hard = (max(hard[0], 0.0) if survey.low > 0 else hard[0], min(hard[1], 0.0) if survey.high < 0 else hard[1])
         hard = REAL_LINE if survey.samples.axis.time == "instant" else hard
@@ -125,6 +127,9 @@ def _between_values(values: Floats) -> Floats:
 
 def _counting_edges(survey: Survey, edges: Floats) -> Floats:
     step, low, high = survey.ties.step, float(edges[0]), float(edges[-1])
+    if not step and (digest := survey.samples.digest) and digest.cells_at:  # Likewise for the cells of a lattice.
+        lefts, widths = digest.cells_at[0](edges)
+        return np.unique(np.clip(np.concatenate([lefts, lefts + widths]), low, high))
     if not step:
         return edges
     # Only the steps that a cell's edge cuts need to be counted by themselves.

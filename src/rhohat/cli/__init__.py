@@ -7,23 +7,16 @@ from typing import Annotated
 
 import typer
 
-from rhohat.cli.bayes import bayes
-from rhohat.cli.hist import hist
-from rhohat.cli.kde import kde
-from rhohat.cli.regrid import regrid
-from rhohat.cli.results import evaluate, show, verify
-from rhohat.cli.terminal import printable
+from rhohat.cli import bayes, hist, kde, regrid, results, stream
+from rhohat.cli.terminal import say
 from rhohat.errors import InputError, RhohatError
 from rhohat.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-app.command()(kde)
-app.command()(hist)
-app.command()(bayes)
-app.command()(regrid)
-app.command()(show)
-app.command("eval")(evaluate)
-app.command()(verify)
+for _command in (kde.kde, hist.hist, bayes.bayes, stream.stream, regrid.regrid, results.show):
+    app.command()(_command)
+app.command("eval")(results.evaluate)
+app.command()(results.verify)
 
 
 def _show_version(asked: bool) -> None:
@@ -46,5 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="rhohat")
     except RhohatError as error:
-        print(printable(f"rhohat: {error}", sys.stderr), file=sys.stderr)
+        say(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        say("There is not enough memory. Ask for less, or for a method that can read the rows in blocks.")
+        sys.exit(2)

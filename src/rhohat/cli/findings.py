@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from rhohat.arrays import Array
-from rhohat.cli.arguments import as_points
+from rhohat.cli.values import as_intervals, as_points
 from rhohat.density.bands import Band
 from rhohat.density.manifest import plain
+from rhohat.density.pdfref import renormalize
 from rhohat.errors import InputError
+from rhohat.plot.figure import new_axes
 from rhohat.store.record import Record, Variable
 
 
@@ -31,6 +33,8 @@ class Findings:
     @classmethod
     def of(cls, density: Any, given: Mapping[str, Any]) -> Findings:
         results: dict[str, Any] = {}
+        if given["domain"]:
+            density = renormalize(density, as_intervals(given["domain"], "--domain"))
         regions = {mass: density.hdr(mass) for mass in given["levels"] or ()}
         if regions:
             results["hdr"] = [
@@ -53,13 +57,24 @@ class Findings:
             results["at"] = {"x": x, "pdf": density.pdf(x), **below, "stderr": density.stderr(x)}
             if derivative is not None:
                 results["at"][f"derivative_{derivative}"] = density.derivative(x, derivative)
-        elif derivative is not None and given["output"] is None:
+        elif derivative is not None and given["output"] is None and not given["as_csv"]:
             raise InputError("--derivative needs somewhere to go. Give --at or -o.")
         return cls(density, regions, band, results, derivative, given.get("stderr", False))
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         return self.density.manifest | ({"results": plain(self.results)} if self.results else {})
+
+    def plot(self, log: bool | None) -> Any:
+        density = self.density
+        shown: dict[str, Any] = {
+            name: own for name, own in (("levels", list(self.regions)), ("band", self.band)) if own
+        }
+        if log is not None:
+            if density.KIND == "grid" or len(density._axes) > 1:
+                raise InputError("--log and --no-log are for the density of one column. Leave them out.")
+            shown["log"] = log
+        return density.plot(new_axes(square=density.KIND == "kde" and len(density._axes) > 2), **shown)
 
     def record(self, samples: bool, whole: bool) -> Record:
         """The density's record, with the findings in its manifest and as further columns."""
@@ -88,3 +103,31 @@ class Findings:
             )
         table = record.table | {name: Variable.described(*column) for name, column in columns.items()}
         return replace(record, manifest=json.dumps(self.manifest), table=table)
+
+
+@dataclass(frozen=True)
+class GroupFindings(Findings):
+    members: list[Findings] = field(default_factory=list)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return self.density._manifest_of([member.manifest for member in self.members])
+
+    def plot(self, log: bool | None) -> Any:
+        bands = [member.band for member in self.members]
+        return self.density._plot(new_axes(), list(self.members[0].regions), bands, log, {})
+
+    def record(self, samples: bool, whole: bool) -> Record:
+        return self.density._record_of([member.record(samples, whole) for member in self.members])
+
+
+def findings_of(result: Any, given: Mapping[str, Any]) -> Findings:
+    if result.KIND == "grid":
+        if asked := [name for name in ("domain", "levels", "modes", "at", "band") if given[name]]:
+            raise InputError(f"--{asked[0]} is for a probability density, and this is a grid. Leave it out.")
+        return Findings(result)
+    if result.KIND != "groups":
+        return Findings.of(result, given)
+    members = [Findings.of(density, given) for density in result.values()]
+    densities = {label: member.density for label, member in zip(result, members, strict=True)}
+    return GroupFindings(replace(result, _densities=densities), members=members)

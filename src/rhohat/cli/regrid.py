@@ -3,52 +3,49 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from rhohat.choices import Coordinates, Missing, Quantity
-from rhohat.cli import arguments as shared
-from rhohat.cli.arguments import option
+from rhohat.cli.options import OUTPUT, SCHEDULER, Given, Panel, argument, command
 from rhohat.errors import InputError
 
+_source, _target = Panel("Source"), Panel("Target")
+_OPTIONS = {
+    "file": argument(Path, "A NetCDF file, or a saved grid or histogram.", "FILE"),
+    "variable": _source(str, "The field. Optional if there is only one.", "-v", "--variable"),
+    "coords": _source(Coordinates, "The coordinate system, if the file does not say."),
+    "dims": _source(list[str], "A spatial dimension, if the file does not say. Repeat it for each."),
+    "quantity": _source(Quantity, "density (default), or total for amounts per cell."),
+    "radius": _source(float, "Of the sphere. The default is the Earth's, in metres."),
+    "unit": _source(str, "The field's unit, if the file does not say."),
+    "reference_mass": _source(float, "The mass that each slice should have."),
+    "rescale": _source(bool, "Scale the field to that mass, if it differs.", "--rescale", default=False),
+    "like": _target(Path, "A NetCDF file with the new grid."),
+    "like_coords": _target(Coordinates, "The system of that grid, if it differs from the source's."),
+    "subcells": _target(int, "Between systems, the parts per axis into which a source cell is cut."),
+    "coarsen": _target(str, "Join K cells along each axis.", metavar="K[,K]"),
+    "refine": _target(str, "Cut each cell into K along each axis.", metavar="K[,K]"),
+    "crop": _target(bool, "Allow the new grid to leave mass out.", "--crop", default=False),
+    "missing": _target(Missing, "unknown (default): average what is known. zero: it is empty.", default="unknown"),
+    "min_coverage": _target(float, "A cell with a smaller known share becomes missing.", default=0.0),
+    "tol": _target(float, "The largest relative change of mass. The default is 1e-6.", default=1e-6),
+}
 
-def regrid(
-    file: Annotated[
-        Path, typer.Argument(help="A NetCDF file, or a saved grid or histogram.", metavar="FILE", show_default=False)
-    ],
-    variable: Annotated[
-        str | None, option("Source", "The field. Optional if there is only one.", "-v", "--variable")
-    ] = None,
-    coords: Annotated[Coordinates | None, option("Source", "The coordinate system, if the file does not say.")] = None,
-    quantity: Annotated[Quantity | None, option("Source", "density (default), or total for amounts per cell.")] = None,
-    radius: Annotated[float | None, option("Source", "Of the sphere. The default is the Earth's, in metres.")] = None,
-    reference_mass: Annotated[float | None, option("Source", "The mass that each slice should have.")] = None,
-    like: Annotated[Path | None, option("Target", "A NetCDF file with the new grid.")] = None,
-    coarsen: Annotated[str | None, option("Target", "Join K cells along each axis.", metavar="K[,K]")] = None,
-    refine: Annotated[str | None, option("Target", "Cut each cell into K along each axis.", metavar="K[,K]")] = None,
-    crop: Annotated[bool, option("Target", "Allow the new grid to leave mass out.", "--crop")] = False,
-    missing: Annotated[
-        Missing, option("Target", "unknown (default): average what is known. zero: it is empty.")
-    ] = "unknown",
-    min_coverage: Annotated[float, option("Target", "A cell with a smaller known share becomes missing.")] = 0.0,
-    tol: Annotated[float, option("Target", "The largest relative change of mass. The default is 1e-6.")] = 1e-6,
-    output: shared.Output = None,
-    plot: shared.Plot = None,
-    as_json: shared.Json = False,
-) -> None:
+
+@command(_OPTIONS, SCHEDULER, OUTPUT)
+def regrid(given: Given) -> None:
     """Move a field to another grid, and check that every slice keeps its mass.
 
     Example: `rhohat regrid rain.nc -v pr --like target.nc -o out.nc`
     """
-    given = dict(locals())
+    like, coarsen, refine = (given[name] for name in ("like", "coarsen", "refine"))
     if sum(choice is not None for choice in (like, coarsen, refine)) != 1:
         raise InputError("Give exactly one of --like, --coarsen and --refine.")
+    from rhohat.cli.delivering import deliver
     from rhohat.cli.regridding import regridded
-    from rhohat.cli.running import deliver
 
     factors = None if like else _factors(coarsen or refine or "")
-    deliver(lambda: regridded(given, factors), given, [path for path in (file, like) if path])
+    deliver(lambda: regridded(given, factors), given, [path for path in (given["file"], like) if path])
 
 
 def _factors(text: str) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rhohat.cli.findings import Findings
+from rhohat.engine.parts import connected
 from rhohat.errors import InputError
 from rhohat.grid.build import grid_density
 from rhohat.grid.density import GridDensity
@@ -17,14 +18,20 @@ from rhohat.loading import load
 
 
 def regridded(given: Mapping[str, Any], factors: Any) -> Findings:
-    options = {name: given[name] for name in ("crop", "missing", "min_coverage", "tol")}
-    described = {name: given[name] for name in ("variable", "coords", "quantity", "radius", "reference_mass")}
-    with _opened(given["file"], saved=not any(map(described.get, list(described)[1:]))) as source:
+    options = {name: given[name] for name in ("crop", "missing", "min_coverage", "tol", "subcells")}
+    described = {
+        name: given[name]
+        for name in ("variable", "coords", "dims", "quantity", "radius", "unit", "reference_mass", "rescale")
+    }
+    is_saved, cluster = not any(map(described.get, list(described)[1:])), given["scheduler"]
+    with connected(cluster) if cluster else contextlib.nullcontext(), _opened(given["file"], is_saved) as source:
+        if cluster and hasattr(source, "chunk"):
+            source = source.chunk("auto")
         if not isinstance(source, GridDensity | Histogram):
             source = grid_density(source, **described, tol=given["tol"], meta={"source": given["file"].name})
         if given["like"]:
             with _opened(given["like"], saved=True) as target:
-                return Findings(regrid(source, target, **options))
+                return Findings(regrid(source, target, coords=given["like_coords"], **options))
         resample = source.coarsen if given["coarsen"] else source.refine
         return Findings(resample(factors, **(options if isinstance(source, GridDensity) else {})))
 

@@ -3,80 +3,104 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from rhohat.cli.options import FINDINGS, LOG, OUTPUT, Given, Panel, argument, command
+from rhohat.cli.values import as_points, as_values
+from rhohat.errors import ChecksumError, ConservationError, InputError
 
-from rhohat.cli import arguments as shared
-from rhohat.cli.arguments import as_points
-from rhohat.errors import ChecksumError, ConservationError
+_RESULT = {"result": argument(Path, "A .nc or .parquet file that rhohat wrote.", "RESULT")}
+_points = Panel("Points")
+_POINTS = {
+    "at": _points(list[str], "Points X,X,...; or, in several dimensions, one point. May be repeated.", metavar="X"),
+    "ppf": _points(str, "The quantiles at these levels.", metavar="Q,Q,..."),
+    "sample": _points(int, "That many random draws.", metavar="N"),
+    "seed": _points(int, "The seed for the draws. The default is 0.", "--seed", "--rng", default=0),
+    "as_json": Panel("Output")(bool, "Print JSON instead of CSV.", "--json", default=False),
+}
 
-Result = Annotated[
-    Path, typer.Argument(help="A .nc or .parquet file that rhohat wrote.", metavar="RESULT", show_default=False)
-]
 
+@command(_RESULT, OUTPUT, LOG, FINDINGS)
+def show(given: Given) -> None:
+    """Summarise, plot or convert a saved result, or the density in a stream's checkpoint.
 
-def show(result: Result, output: shared.Output = None, plot: shared.Plot = None, as_json: shared.Json = False) -> None:
-    """Summarise, plot or convert a saved result.
-
-    Example: `rhohat show price.nc --plot price.png`
+    Example: `rhohat show price.nc --levels 0.9 --plot price.png`
     """
-    given = dict(locals())
-    from rhohat.cli.findings import Findings
-    from rhohat.cli.running import deliver
-    from rhohat.loading import load
+    from rhohat.cli.delivering import deliver
+    from rhohat.cli.findings import findings_of
 
-    deliver(lambda: Findings(load(result)), given, [result])
+    deliver(lambda: findings_of(_loaded(given["result"]), given), given, [given["result"]])
 
 
-def evaluate(
-    result: Result,
-    at: Annotated[
-        list[str],
-        typer.Option(help="Points X,X,...; or, in several dimensions, one point. May be repeated.", metavar="X"),
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of CSV.")] = False,
-) -> None:
+@command(_RESULT, _POINTS)
+def evaluate(given: Given) -> None:
     """Print a saved density's values at some points, as CSV.
 
     Example: `rhohat eval price.nc --at 1000,5000`
+
+    Example: `rhohat eval latency.nc --ppf 0.5,0.99`
     """
+    if sum(given[name] is not None for name in ("at", "ppf", "sample")) != 1:
+        raise InputError("Give exactly one of --at, --ppf and --sample.")
     import numpy as np
 
     from rhohat.density.manifest import plain
-    from rhohat.loading import load
+    from rhohat.store.files import write_columns
 
-    density: Any = load(result)
-    if density.KIND == "grid":
-        names = density._layout.cell_dims
-        x = as_points(at, len(names))
-        values = density.at(x).reshape(-1, len(x))
-        columns = {"rho" if len(values) == 1 else f"rho_{number}": row for number, row in enumerate(values)}
+    result = _loaded(given["result"])
+    if result.KIND == "groups":
+        tables = [_values(density, given) for density in result.values()]
+        labels = np.repeat([str(label) for label in result], [len(table["pdf"]) for table in tables])
+        columns = {"group": labels} | {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     else:
-        x = as_points(at, len(density._axes))
-        columns = {"pdf": density.pdf(x)} | ({"cdf": density.cdf(x)} if x.ndim == 1 else {})
-    positions = {"x": x} if x.ndim == 1 else {f"x{number}": own for number, own in enumerate(x.T)}
-    if as_json:
-        print(json.dumps(plain(positions | columns)))
-        return
-    print(",".join(positions | columns))
-    for row in zip(*(positions | columns).values(), strict=True):
-        print(",".join(str(value if isinstance(value, np.datetime64) else float(value)) for value in row))
+        columns = _values(result, given)
+    if given["as_json"]:
+        print(json.dumps(plain(columns)))
+    else:
+        write_columns(columns, sys.stdout)
 
 
-def verify(result: Result) -> None:
+@command(_RESULT)
+def verify(given: Given) -> None:
     """Check a saved result's checksum, and work out its mass again. The exit status is 1 if either is wrong.
 
     Example: `rhohat verify price.nc`
     """
-    from rhohat.loading import load
-
     try:
-        density = load(result)
+        result = _loaded(given["result"])
     except ChecksumError as error:
         raise ConservationError(str(error)) from None
-    error_found, allowed = density._mass_error, max(density.manifest["qc"]["eps_norm"], 1e-12)
-    if not error_found <= allowed:
-        raise ConservationError(f"The mass is off by {error_found:.3g}, above {allowed:g}. Make the result again.")
-    print(f"ok: the checksum matches, and the mass is right to {max(error_found, 1e-16):.0e}")
+    worst = 1e-16
+    for density in result.values() if result.KIND == "groups" else [result]:
+        found, allowed = density._mass_error, max(density.manifest["qc"]["eps_norm"], 1e-12)
+        if not found <= allowed:
+            raise ConservationError(f"The mass is off by {found:.3g}, above {allowed:g}. Make the result again.")
+        worst = max(worst, found)
+    print(f"ok: the checksum matches, and the mass is right to {worst:.0e}")
+
+
+def _loaded(path: Path) -> Any:
+    from rhohat.loading import load
+
+    result = load(path)
+    return result.density() if result.KIND == "stream" else result
+
+
+def _values(density: Any, given: Given) -> dict[str, Any]:
+    if density.KIND == "grid":
+        if given["at"] is None:
+            raise InputError("A grid has no quantiles or draws. Give --at.")
+        x = as_points(given["at"], len(density._layout.cell_dims))
+        values = density.at(x).reshape(-1, len(x))
+        columns = {"rho" if len(values) == 1 else f"rho_{number}": row for number, row in enumerate(values)}
+    else:
+        if given["at"] is not None:
+            x = as_points(given["at"], len(density._axes))
+        elif given["ppf"] is not None:
+            x = density.ppf(as_values(given["ppf"], "--ppf"))
+        else:
+            x = density.sample(given["sample"], given["seed"])
+        columns = {"pdf": density.pdf(x)} | ({"cdf": density.cdf(x)} if x.ndim == 1 else {})
+    return ({"x": x} if x.ndim == 1 else {f"x{number}": own for number, own in enumerate(x.T)}) | columns

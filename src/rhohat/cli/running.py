@@ -1,73 +1,85 @@
-"""What every command that has a result does: make it, write all of the files or none, and report."""
+"""From a command's table files to its estimate."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
-import sys
 import warnings
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import fields, replace
 from typing import Any
 
-from rhohat.cli.findings import Findings
-from rhohat.cli.reading import read_data
-from rhohat.cli.summary import print_summary
-from rhohat.density.pdfref import PdfRef
-from rhohat.engine.jit import on_first_compile
-from rhohat.engine.progress import progress
-from rhohat.errors import InputError
-from rhohat.plot.figure import new_axes
-from rhohat.store.atomic import replacing
-from rhohat.store.files import holds_model, writer_for
+from rhohat.cli.delivering import deliver
+from rhohat.cli.findings import findings_of
+from rhohat.cli.options import Given
+from rhohat.cli.values import each
+from rhohat.engine.parts import connected
+from rhohat.errors import InputError, NeedsEveryRowError
+from rhohat.estimators import estimator_named
+from rhohat.samples.intake import as_samples
+from rhohat.samples.rows import Samples
+from rhohat.samples.scan import Scan, scan
+from rhohat.samples.tables.format import STANDARD_INPUT, TableFormat, is_compact
 
-_FIGURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
-
-
-def run(estimate: Callable[..., PdfRef], given: Mapping[str, Any]) -> None:
-    """Estimate a density from a table file. `given` holds the command's arguments by name."""
-    deliver(lambda: Findings.of(estimate(**read_data(given)), given), given, [given["file"]])
+_MOST_BYTES_AT_ONCE = 2**29
+_COMPACTNESS = 4
 
 
-def deliver(make: Callable[[], Findings], given: Mapping[str, Any], inputs: list[Path]) -> None:
-    targets = output, plot, models = given["output"], given["plot"], given.get("plot_models")
-    _check_targets(inputs, output, [path for path in (plot, models) if path])
-    with on_first_compile(_say_compiling), progress(), contextlib.ExitStack() as drafts:
-        output_draft, plot_draft, models_draft = (path and drafts.enter_context(replacing(path)) for path in targets)
-        findings = make()
-        if output_draft:
-            writer_for(output)(findings.record(given.get("samples", False), holds_model(output)), output_draft)
-        if plot_draft:
-            _save_figure(findings, plot_draft)
-        if models_draft:
-            findings.density.plot_models(new_axes()).figure.savefig(models_draft)
-        drafts.close()
-        if given["as_json"]:
-            print(json.dumps(findings.manifest, indent=2))
-        else:
-            print_summary(findings, [path for path in targets if path])
+def run(estimator: str, options_for: Callable[[Samples], dict[str, Any]], given: Given) -> None:
+    files = scan_of(given, given["files"])
+
+    def estimate(source: Scan) -> Any:
+        samples = as_samples(source, **columns_beside(given), **data_options(given))
+        if given["by"] is None:
+            return estimator_named(estimator)(samples, **options_for(samples))
+        from rhohat.groups.build import by_group
+        from rhohat.groups.mapping import GroupFailedWarning
+
+        with warnings.catch_warnings(action="ignore", category=GroupFailedWarning):  # They are reported with the rest.
+            return by_group(estimator, samples, given["by"], **options_for(samples))  # type: ignore[arg-type]
+
+    def make() -> Any:
+        if given["scheduler"] is not None:
+            with connected(given["scheduler"]):
+                return findings_of(estimate(replace(files, on_dask=True)), given)
+        if _is_large(files):
+            with contextlib.suppress(NeedsEveryRowError):
+                return findings_of(estimate(files), given)
+        return findings_of(estimate(replace(files, at_once=True)), given)
+
+    deliver(make, given, list(files.paths))
 
 
-def _check_targets(inputs: list[Path], output: Path | None, plots: list[Path]) -> None:
-    if output:
-        writer_for(output)
-    for plot in plots:
-        if plot.suffix.lower() not in _FIGURE_FORMATS:
-            raise InputError(f"Cannot tell the format of {plot}. End its name in {', '.join(_FIGURE_FORMATS)}.")
-    for target in filter(os.path.exists, filter(None, (output, *plots))):
-        if any(map(target.samefile, filter(os.path.exists, inputs))):
-            raise InputError(f"{target} is an input file, and is never overwritten. Choose another name.")
+def scan_of(given: Given, paths: Any) -> Scan:
+    return scan(
+        paths,
+        given["column"],
+        **{field.name: given[field.name] for field in fields(TableFormat) if field.name in given},
+    )
 
 
-def _say_compiling() -> None:
-    print("rhohat: compiling for this machine, which takes a few seconds the first time.", file=sys.stderr)
+def columns_beside(given: Given) -> dict[str, Any]:
+    return {name: given[name] for name in ("weights", "mask", "times", "by") if given.get(name) is not None}
 
 
-def _save_figure(findings: Findings, path: Path) -> None:
-    shown = {"levels": list(findings.regions), "band": findings.band}
-    is_corner = findings.density.KIND == "kde" and len(findings.density._axes) > 2
-    ax = findings.density.plot(new_axes(square=is_corner), **{name: value for name, value in shown.items() if value})
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The figure shows a box for each.
-        ax.figure.savefig(path)
+def data_options(given: Given) -> dict[str, Any]:
+    paths = given.get("files") or [given["file"]]
+    meta = {"source": ", ".join(path.name for path in paths[:3]) + ", ..." * (len(paths) > 3)}
+    for entry in given["meta"] or ():
+        key, equals, value = entry.partition("=")
+        if not equals:
+            raise InputError(f"--meta {entry!r:.40} has no '='. Write it as KEY=VALUE.")
+        meta[key] = value
+    return {name: given[name] for name in ("weight_kind", "n_eff", "device")} | {
+        "unit": each(given["unit"]),
+        "meta": meta,
+    }
+
+
+def _is_large(files: Scan) -> bool:
+    """A pipe can be read only once, whatever its size."""
+    if not all(path != STANDARD_INPUT and path.is_file() for path in files.paths):
+        return False
+    return (
+        sum(path.stat().st_size * (_COMPACTNESS if is_compact(path) else 1) for path in files.paths)
+        > _MOST_BYTES_AT_ONCE
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from rhohat.plot.terminal import shade, sketch
 _MAP_ROWS = 16
 
 
-def sketch_of(density: Any, width: int, ascii_only: bool) -> list[str]:
+def sketch_of(density: Any, width: int, ascii_only: bool, shared_span: tuple[float, float] | None) -> list[str]:
+    """One of several densities is drawn low, across the span that they share."""
     if density.KIND == "grid":
         return _of_grid(density, width, ascii_only)
     if len(density._axes) > 1:
@@ -28,10 +30,10 @@ def sketch_of(density: Any, width: int, ascii_only: bool) -> list[str]:
         ]
         values = plane._on_grid([(own[1:] + own[:-1]) / 2 for own in edges])
         return _map(values * (values > 0.02 * values.max()), edges, spans, names, width, ascii_only)
-    picture = density._picture()
+    picture = replace(density._picture(False), stated_span=shared_span) if shared_span else density._picture()
     edges, masses = picture.columns(width)
     remarks = ["log axis"] * picture.log + [f"{picture.mass_beyond:.1%} lies beyond"] * (picture.mass_beyond > 1e-3)
-    lines = sketch(picture.axis.from_numbers(edges), masses, ascii_only=ascii_only)
+    lines = sketch(picture.axis.from_numbers(edges), masses, rows=4 if shared_span else 8, ascii_only=ascii_only)
     return [*lines, f"({'; '.join(remarks)})"] if remarks else lines
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rhohat.cli.findings import Findings
+from rhohat.cli.findings import Findings, GroupFindings
 from rhohat.cli.sketches import sketch_of
 from rhohat.cli.terminal import printable
 
@@ -18,16 +18,45 @@ _WIDEST = 76
 _MOST_LISTED = 12
 
 
-def print_summary(findings: Findings, written: list[Path]) -> None:
+def summary_lines(findings: Findings, written: list[Path]) -> list[str]:
+    if isinstance(findings, GroupFindings):
+        groups = findings.density
+        named = zip(groups, findings.members, strict=True)
+        lines = [
+            line for label, own in named for line in (*_lines(own, f"{groups.by} {label}, ", _shared_span(groups)), "")
+        ]
+        rows = [("left out", f"{groups.unlabelled:,} rows without a label")] * bool(groups.unlabelled)
+    else:
+        lines, rows = _lines(findings, "", None), []
+    lines += [_row(*row) for row in (*rows, *(("wrote", str(path)) for path in written))]
+    return [printable(line.rstrip(), sys.stdout) for line in lines]
+
+
+def _lines(findings: Findings, prefix: str, span: tuple[float, float] | None) -> list[str]:
     manifest = findings.manifest
     width = max(min(shutil.get_terminal_size().columns - 4, _WIDEST), 24)
-    drawing = sketch_of(findings.density, width, ascii_only=printable("█", sys.stdout) != "█")
+    drawing = sketch_of(findings.density, width, printable("█", sys.stdout) != "█", span)
     is_grid = manifest["kind"] == "grid"
-    rows = [*(_grid(manifest) if is_grid else [*_method(manifest), *_results(findings)]), ("check", _check(manifest))]
-    rows += [("note", note) for note in manifest["qc"]["notes"]] + [("wrote", str(path)) for path in written]
-    lines = [repr(findings.density) if is_grid else _title(manifest), "", *(f"  {line}" for line in drawing), ""]
-    for line in [*lines, *(f"  {label:<10} {text}" for label, text in rows)]:
-        print(printable(line.rstrip(), sys.stdout))
+    rows = [*(_grid(manifest) if is_grid else [*_method(manifest), *_results(findings)]), *_stream(manifest)]
+    rows += [("check", _check(manifest)), *(("note", note) for note in manifest["qc"]["notes"])]
+    title = repr(findings.density) if is_grid else prefix + _title(manifest)
+    return [title, "", *(f"  {line}" for line in drawing), "", *(_row(*row) for row in rows)]
+
+
+def _row(label: str, text: str) -> str:
+    return f"  {label:<10} {text}"
+
+
+def _shared_span(groups: Any) -> tuple[float, float] | None:
+    spans = [density._picture(False).span for density in groups.values() if len(density._axes) == 1]
+    return (min(low for low, _ in spans), max(high for _, high in spans)) if spans else None
+
+
+def _stream(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if stream := manifest.get("stream"):
+        limits = [f"{name} {stream[name]:g}" for name in ("tau", "window", "q_len") if stream[name]]
+        counts = [f"{stream[name]:,} {name}" for name in ("seen", "late", "forgotten") if stream[name]]
+        yield "stream", ", ".join(limits + counts)
 
 
 def _title(manifest: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TextIO
 
 
@@ -10,3 +11,8 @@ def printable(text: str, stream: TextIO) -> str:
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     encoding = stream.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str) -> None:
+    """On standard error."""
+    print(printable(f"rhohat: {text}", sys.stderr), file=sys.stderr)

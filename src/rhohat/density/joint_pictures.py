@@ -12,6 +12,7 @@ from rhohat.density.pictures import axis_label
 from rhohat.errors import check_size
 from rhohat.plot.contours import Contours, corner_axes, draw_contours
 from rhohat.plot.figure import current_axes
+from rhohat.samples.axis import Axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,3 +63,13 @@ def _contours(plane: Any, masses: list[float], labels: list[str]) -> Contours:
     x, y = (axis.from_numbers(line) for axis, line in zip(plane._axes, lines, strict=True))
     limits = [axis.from_numbers(np.array(plane._extent.span(j, 1e-3, 3))) for j, axis in enumerate(plane._axes)]
     return Contours(x, y, values, {plane._threshold(mass): f"{100 * mass:g}%" for mass in masses}, labels, limits)
+
+
+def on_figure_axes(lines: list[Matrix], axes: tuple[Axis, ...]) -> list[Matrix]:
+    """Matplotlib counts dates in days."""
+    from matplotlib.dates import date2num
+
+    def placed(x: Floats, axis: Axis) -> Floats:
+        return date2num(axis.from_numbers(x)) if axis.time == "instant" else x
+
+    return [np.stack([placed(x, axis) for x, axis in zip(line.T, axes, strict=True)], axis=1) for line in lines]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,11 @@ _TIMING = ("ts", "tau_mono", "Delta_t")
 _PROVENANCE = ("fmt", "chan", "delta_form")
 _SCORE_WEIGHTS = {"mass": 4, "coverage": 2, "sensitivity": 2, "completeness": 1, "sample_size": 1}
 _SENSITIVITY_LIMIT = 0.05
+
+
+def manifest_schema() -> dict[str, Any]:
+    """The JSON Schema that every manifest satisfies."""
+    return json.loads((Path(__file__).parents[1] / "manifest.schema.json").read_bytes())
 
 
 def describe_origin(kind: str, meta: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -72,10 +79,10 @@ def density_unit(axes: Sequence[Axis]) -> str | None:
 
 
 def in_callers_units(weights: Any, samples: Samples) -> Any:
-    if not samples.weight_exponent:
+    if not samples.callers_exponent:
         return weights
     with np.errstate(over="ignore"):
-        return np.ldexp(weights, samples.weight_exponent)
+        return np.ldexp(weights, samples.callers_exponent)
 
 
 def graded(

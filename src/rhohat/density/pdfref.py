@@ -18,6 +18,7 @@ from rhohat.density.bands import Band
 from rhohat.density.derived import Function, name_of
 from rhohat.density.manifest import describe_axes, graded, per_axis, plain
 from rhohat.errors import InputError
+from rhohat.plot.notebook import card, checks_of
 from rhohat.samples.axis import Axis
 from rhohat.store.files import holds_model, write_record
 from rhohat.store.record import BOUNDS, Record, Variable, to_dataset
@@ -133,6 +134,9 @@ class PdfRef(ABC):
 
     def __repr__(self) -> str:
         return f"{self.TITLE}({self._summary()}, N={self._facts['N']:,})"
+
+    def _repr_html_(self) -> str:
+        return card(repr(self), checks_of(self.manifest), self.plot, square=self.KIND == "kde" and len(self._axes) > 2)
 
     # What follows is for estimators to override, and for the library's own use.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from rhohat.density.bands import Band
 from rhohat.density.curve import Curve
 from rhohat.density.grids import grid, view
 from rhohat.density.levels import Region
+from rhohat.errors import InputError
 from rhohat.plot.figure import Drawing, Shading
 from rhohat.samples.axis import Axis
 
@@ -31,15 +32,35 @@ class Picture:
     axis: Axis
     log: bool
     scale: float = 1.0
+    stated_span: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, curve: Curve, axis: Axis, log: bool | None = None, scale: float = 1.0) -> Picture:
-        transform = curve.transform
-        natural = (transform.name, transform.origin, transform.sign) == ("log", 0, 1) and axis.time is None
-        return cls(curve, axis, natural and log is not False, scale)
+        """By default the axis is logarithmic if the curve was made in log(x)."""
+        picture = cls(curve, axis, False, scale)
+        if log and not picture.can_be_log:
+            raise InputError(
+                "A logarithmic axis needs a density of positive numbers. Leave log out, or give a support."
+            )
+        return replace(picture, log=picture._is_in_log if log is None else log)
+
+    @property
+    def can_be_log(self) -> bool:
+        return self.axis.time is None and (self.curve.support[0] >= 0 or self.curve.quantiles(np.array([2e-4]))[0] > 0)
+
+    @property
+    def _is_in_log(self) -> bool:
+        transform = self.curve.transform
+        return (transform.name, transform.origin, transform.sign) == ("log", 0, 1) and self.axis.time is None
 
     @cached_property
     def span(self) -> tuple[float, float]:
+        if self.stated_span:
+            return self.stated_span
+        if self.log and not self._is_in_log:
+            low, high = self.curve.quantiles(np.array([2e-4, 1 - 2e-4])).tolist()
+            edges = self.curve.pieces.breaks
+            return (float(edges[0]), float(edges[-1])) if self._is_steps and edges[0] > 0 else (low, high)
         low, high = view(self.curve, transformed=self.log)
         if not self._is_steps:
             return low, high
@@ -91,13 +112,20 @@ class Picture:
     def _outline(self) -> tuple[Floats, Floats]:
         if self._is_steps and len(self.curve.pieces) <= 10**5:
             pieces = self.curve.pieces.between(*self.span)
-            return np.repeat(pieces.breaks, 2), np.pad(np.repeat(pieces.coefficients[:, 0], 2), 1) * self.scale
+            heights = pieces.masses / np.diff(np.log10(pieces.breaks)) if self.log else pieces.coefficients[:, 0]
+            return np.repeat(pieces.breaks, 2), np.pad(np.repeat(heights, 2), 1) * self.scale
         x = np.union1d(grid(self.curve, self.curve.pdf, 1024, self.span), self.columns(512)[0])
         if self.curve.transform.name in ("log", "probit"):  # Such a curve drops to 0 only at the very bound.
             x = x[(x > self.curve.support[0]) & (x < self.curve.support[1])]
         return x, self._heights(x, self.curve.pdf(x) * self.scale)
 
     def _heights(self, x: Floats, densities: Floats) -> Floats:
+        if self.log and self._is_steps:  # A bar stays flat, and keeps its area.
+            edges = self.curve.pieces.breaks
+            bars = np.clip(edges.searchsorted(x, side="right") - 1, 0, len(edges) - 2)
+            low, high = np.maximum(edges[bars], self.span[0]), edges[bars + 1]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.nan_to_num(densities * (high - low) / np.log10(high / low))
         return densities * x * math.log(10) if self.log else densities
 
     def _shade_region(self, x: Floats, level: float, region: Region) -> Shading:

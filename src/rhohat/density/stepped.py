@@ -10,13 +10,13 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats, Matrix, read_only
 from rhohat.density.bands import generator
+from rhohat.density.joint_pictures import on_figure_axes
 from rhohat.density.manifest import density_unit
 from rhohat.density.multivariate import JointRegion, Multivariate
 from rhohat.density.pictures import axis_label
 from rhohat.density.steps import Steps
 from rhohat.errors import check_count, check_number, check_size
 from rhohat.plot.maps import Map, draw_map
-from rhohat.samples.axis import Axis
 from rhohat.summary.locator import Locator
 
 if TYPE_CHECKING:
@@ -93,7 +93,9 @@ class Stepped(Multivariate):
                 pictures[0].quantity + (f" ({unit})" if unit else ""),
             ),
             limits=[picture.axis.from_numbers(np.array(picture.span)) for picture in pictures],
-            outlines=[(f"{100 * mass:g}% region", _on_axes(plane.hdr(mass).contours, plane._axes)) for mass in masses],
+            outlines=[
+                (f"{100 * mass:g}% region", on_figure_axes(plane.hdr(mass).contours, plane._axes)) for mass in masses
+            ],
             remark="" if plane is self else f"the first 2 of {len(self._axes)} axes",
         )
         return draw_map(drawing, ax, style)
@@ -103,13 +105,3 @@ class Stepped(Multivariate):
 
     def _stderr(self, x: Floats) -> Floats:
         return Steps(self._steps.edges, self._errors)(x)
-
-
-def _on_axes(lines: list[Matrix], axes: tuple[Axis, ...]) -> list[Matrix]:
-    """Matplotlib counts dates in days."""
-    from matplotlib.dates import date2num
-
-    def placed(x: Floats, axis: Axis) -> Floats:
-        return date2num(axis.from_numbers(x)) if axis.time == "instant" else x
-
-    return [np.stack([placed(x, axis) for x, axis in zip(line.T, axes, strict=True)], axis=1) for line in lines]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,16 @@ _POLE_DEPTH = 0.39
 class Support:
     bounds: tuple[float, float] = REAL_LINE
     source: str | None = None
-    """"declared", "detected", or None if nothing bounds the data."""
+    """"declared", "detected", "shared" among groups, or None if nothing bounds the data."""
 
     @property
     def shape(self) -> str:
         low, high = (math.isfinite(bound) for bound in self.bounds)
         return "[a,b]" if low and high else "(a,inf)" if low else "(-inf,b)" if high else "R"
+
+
+class SharedSupport(tuple[Any, Any]):
+    """`(lo, hi)` as it was found from all groups together. Unlike a declared one, it allows soft bounds."""
 
 
 def declared_support(survey: Survey, bounds: tuple[float, float]) -> Support:

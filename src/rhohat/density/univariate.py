@@ -148,7 +148,7 @@ class Univariate(PdfRef):
     ) -> Axes:
         """Draw the density, with the highest-density regions that hold the masses `levels`, and a band.
 
-        The axis is logarithmic if the estimator worked in log(x), unless `log` is False. `style` goes to
+        The axis is logarithmic if the estimator worked in log(x), unless `log` says otherwise. `style` goes to
         Matplotlib's `plot`.
         """
         masses = sorted(np.ravel(() if levels is None else levels).tolist(), reverse=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from rhohat.engine.chunks import CHUNK_ROWS, Chunk
 from rhohat.engine.devices import device_named, on_host
@@ -16,13 +17,19 @@ _DIRECT_ROWS = 2**23
 _DEVICE_ROWS = 2**25
 _DIRECT_DEVICE_ROWS = 2**30
 """Kernels count rows in 32 bits."""
+_T = TypeVar("_T")
 
 
 class Rows(Protocol):
     @property
     def device(self) -> str | None: ...
 
+    @property
+    def is_whole(self) -> bool: ...
+
     def __len__(self) -> int: ...
+
+    def reduce(self, work: Callable[[Any], _T], merge: Callable[[_T, _T], _T]) -> _T: ...
 
     def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
         """Of `direct_size` rows if they are mere views of the caller's arrays, and otherwise of `size`."""
@@ -44,14 +51,30 @@ class Summary:
     def merge(self, other: Self) -> None:
         raise NotImplementedError
 
+    def shrink(self) -> None:
+        """Drop what only `add` needs, before the summary travels. It then merges only with others that shrank."""
+
 
 _S = TypeVar("_S", bound=Summary)
 
 
 def summarise(rows: Rows, empty: Callable[[], _S]) -> _S:
-    """The summary of all the rows. `empty` makes a summary that holds none yet."""
+    """The summary of all the rows. `empty` makes one that holds none yet, and may be sent to other machines."""
+    if not rows.is_whole:
+        return rows.reduce(functools.partial(_of_part, empty=empty), _merged)
     device = device_named(rows.device)
     return _on_threads(rows, empty) if device is None else _on_device(rows, empty(), device)
+
+
+def _of_part(rows: Rows, empty: Callable[[], _S]) -> _S:
+    summary = summarise(rows, empty)
+    summary.shrink()
+    return summary
+
+
+def _merged(total: _S, other: _S) -> _S:
+    total.merge(other)
+    return total
 
 
 def _on_device(rows: Rows, summary: _S, device: Device) -> _S:
@@ -76,6 +99,4 @@ def _on_threads(rows: Rows, empty: Callable[[], _S]) -> _S:
         total, *others = in_shares(work, len(rows), least=2 * CHUNK_ROWS)
     finally:
         abandoned = True  # After Ctrl-C or an error, the other threads stop at their next chunk.
-    for other in others:
-        total.merge(other)
-    return total
+    return functools.reduce(_merged, others, total)

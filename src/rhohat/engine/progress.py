@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from rhohat.engine.threads import in_shares
 
-Report = Callable[[int, int], None]
+Report = Callable[[int, int | None], None]
 
+_PATIENCE = 0.5
 _REPORT: contextvars.ContextVar[Report | None] = contextvars.ContextVar("report", default=None)
 
 
 @contextlib.contextmanager
 def progress(report: Report | None = None) -> Iterator[None]:
-    """Within this block, each long sum calls `report(done, total)` as it goes.
+    """Within this block, each long sum or scan calls `report(done, total)` as it goes. `total` may be None.
 
     By default it draws a bar on standard error, if that is a terminal.
     """
@@ -26,13 +29,17 @@ def progress(report: Report | None = None) -> Iterator[None]:
         yield
 
 
+def report_progress(done: int, total: int | None) -> None:
+    if report := _REPORT.get():
+        report(done, total)
+
+
 def steps(size: int, step: int) -> Iterator[slice]:
     """range(size) in slices, with the progress reported after each."""
-    report = _REPORT.get() if size > step else None
     for first in range(0, size, step):
         yield slice(first, last := min(first + step, size))
-        if report:
-            report(last, size)
+        if size > step:
+            report_progress(last, size)
 
 
 def in_steps(work: Callable[[int, int], None], size: int, step: int, least: int) -> None:
@@ -42,17 +49,29 @@ def in_steps(work: Callable[[int, int], None], size: int, step: int, least: int)
 
 
 def _bar(stack: contextlib.ExitStack) -> Report:
+    """It appears once the work has lasted long enough to wonder about."""
     bars: list[Any] = []
+    started = time.monotonic()
 
-    def report(done: int, total: int) -> None:
+    def report(done: int, total: int | None) -> None:
+        if not sys.stderr.isatty() or time.monotonic() < started + _PATIENCE:
+            return
         if not bars:
             from rich.console import Console
-            from rich.progress import Progress
+            from rich.progress import Progress, TimeElapsedColumn
 
-            console = Console(stderr=True)
-            bar = Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
-            bars.append((stack.enter_context(bar), bar.add_task("Summing kernels")))
-        bar, task = bars[0]
-        bar.update(task, completed=done, total=total, visible=done < total)
+            columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
+            bars.append(
+                stack.enter_context(
+                    Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+                )
+            )
+        bar = bars[0]
+        if not bar.task_ids:
+            bar.add_task("Working" if total else "Reading", total=total)
+        if done == total:
+            bar.remove_task(bar.task_ids[0])
+        else:
+            bar.update(bar.task_ids[0], completed=done)
 
     return report

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -13,16 +15,28 @@ from rhohat.errors import InputError
 _T = TypeVar("_T")
 
 _MOST_THREADS = 256
+_ALONE = contextvars.ContextVar("alone", default=False)
 
 
 def thread_count() -> int:
     """RHOHAT_NUM_THREADS, or else the number of cores that this process may use."""
+    if _ALONE.get():
+        return 1
     setting = os.environ.get("RHOHAT_NUM_THREADS")
     if not setting:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not (setting.isdecimal() and 1 <= int(setting) <= _MOST_THREADS):
         raise InputError(f"RHOHAT_NUM_THREADS is {setting!r}. Set it to a number from 1 to {_MOST_THREADS}.")
     return int(setting)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 def in_shares(work: Callable[[int, int], _T], size: int, least: int) -> list[_T]:

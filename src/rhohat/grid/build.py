@@ -34,6 +34,7 @@ _MEASURED_AT_ONCE = 2**22
 _NOT_FOR_FIELDS = (
     "N",
     "N_raw",
+    "time",
     "missing_rate",
     "W",
     "n_eff",
@@ -148,7 +149,9 @@ def voxelize(
     samples, cells = as_samples(data, **data_options), Cells.of(edge_arrays(edges), coords, radius)
     if len(samples.axes) != len(cells.edges) or any(axis.time for axis in samples.axes):
         raise InputError(f"The cells have {len(cells.edges)} axes. Give data with one column of numbers for each.")
-    samples, sums = checked_bin_sums(_on_one_turn(samples, cells), [np.sort(own) for own in cells.edges])
+    samples, sums = checked_bin_sums(
+        samples.adjusted(lambda rows: _on_one_turn(rows, cells)), [np.sort(own) for own in cells.edges]
+    )
     weights = in_callers_units(sums.totals()[0].astype(float), samples)
     inside = weights[tuple(slice(1, -1) if own[0] < own[-1] else slice(-2, 0, -1) for own in cells.edges)]
     amounts = Amounts(cells, Field.of(inside / cells.volumes), are_totals=False)
@@ -175,7 +178,7 @@ def voxelize(
 
 def _opening_facts(tol: float, notes: list[str]) -> dict[str, Any]:
     unchecked = dict.fromkeys(("M_ref", "mass_rel_err", "lost_mass", "masked_mass", "rescaled_by"))
-    return unchecked | {"mode": "grid-phys", "regrids": [], "qc": {"eps_norm": tol, "notes": notes}}
+    return unchecked | {"mode": "grid-phys", "regrids": [], "qc": {"Z": None, "eps_norm": tol, "notes": notes}}
 
 
 def _array_on(cells: Cells, values: Any, quantity: str | None, unit: str | None) -> tuple[Array, str | None]:

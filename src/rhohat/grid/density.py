@@ -23,6 +23,7 @@ from rhohat.grid.regrid import RegridOptions, regrid, relative_errors
 from rhohat.grid.remap import remap
 from rhohat.grid.target import target_cells
 from rhohat.grid.transfer import cells_holding
+from rhohat.plot.notebook import card, checks_of
 from rhohat.samples.axis import Axis
 from rhohat.samples.joint import as_points
 from rhohat.store.files import write_record
@@ -137,6 +138,10 @@ class GridDensity:
         slices = f" in each of {' × '.join(map(str, amounts.carried_shape))} slices" if amounts.carried_shape else ""
         shape = " × ".join(map(str, amounts.cells.shape))
         return f"GridDensity({self._layout.name!r}, {shape} {amounts.cells.system} cells{slices})"
+
+    def _repr_html_(self) -> str:
+        """The checks of a field that is still in its file would take a read of all of it."""
+        return card(repr(self), checks_of(self.manifest) if self._known_sums else [], self.plot)
 
     @property
     def _known_shares(self) -> Array:

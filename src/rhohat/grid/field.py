@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +15,7 @@ import numpy as np
 from rhohat.arrays import Array, Floats, Matrix, MatrixOut
 from rhohat.density.steps import outer_product
 from rhohat.engine.jit import jit, summing_helper
+from rhohat.engine.parts import OnDask, is_dask
 from rhohat.engine.threads import in_shares
 from rhohat.errors import InputError
 from rhohat.grid.cells import Cells
@@ -43,6 +47,18 @@ class Field:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.data, np.ndarray)
+
+    @property
+    def on_dask(self) -> bool:
+        return is_dask(getattr(self.data, "_data", None))
+
+    def part(self, key: Key) -> Any:
+        """Slices of the first axes, as a delayed field in memory."""
+        import dask
+
+        own = dict(zip(self.order, key, strict=False))
+        lazy = self.data.data[tuple(own.get(axis, slice(None)) for axis in range(len(self.order)))]
+        return dask.delayed(Field)(lazy, self.order, self.clean)
 
     def read(self, key: Key = ()) -> Array:
         """As float64, for slices of the first axes."""
@@ -76,6 +92,20 @@ class Amounts:
     @property
     def carried_shape(self) -> tuple[int, ...]:
         return self.values.shape[: -len(self.cells.shape)]
+
+    def on_workers(self, work: Callable[[Amounts], Any]) -> list[tuple[Key, Any]]:
+        """For a field on Dask: work(the slices of each chunk), done where those are, with their place."""
+        import dask
+
+        ends = (
+            itertools.accumulate(self.values.data.chunks[axis], initial=0)
+            for axis in self.values.order[: len(self.carried_shape)]
+        )
+        keys = list(itertools.product(*(list(itertools.starmap(slice, itertools.pairwise(own))) for own in ends)))
+        coverage = self.coverage
+        parts = [dask.delayed((self.values.part(key), coverage and coverage.part(key))) for key in keys]
+        job = functools.partial(_on_fields, work, self.cells, self.are_totals)
+        return list(zip(keys, OnDask.of(parts).reduce(job, operator.add), strict=True))
 
     def each_batch(self, work: Callable[[Key], None], cells: int) -> None:
         """Call `work` for stacks of slices that together are the field. A slice costs memory for `cells` cells."""
@@ -131,6 +161,10 @@ class Amounts:
 
     def measure(self) -> Sums:
         found = np.empty((3, *self.carried_shape))
+        if self.values.on_dask:
+            for key, sums in self.on_workers(Amounts.measure):
+                found[(slice(None), *key)] = sums
+            return Sums(*found)
 
         def work(key: Key) -> None:
             part = found[(slice(None), *key)]
@@ -138,6 +172,10 @@ class Amounts:
 
         self.each_batch(work, math.prod(self.cells.shape))
         return Sums(*found)
+
+
+def _on_fields(work: Callable[[Amounts], Any], cells: Cells, are_totals: bool, fields: Any, _: int) -> list[Any]:
+    return [work(Amounts(cells, fields[0], are_totals, fields[1]))]
 
 
 @summing_helper

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from rhohat.errors import check_size
 from rhohat.grid.cells import Cells
 from rhohat.grid.field import Amounts, Field, Key, Sums
 from rhohat.grid.regrid import RegridOptions, check_conserved
-from rhohat.grid.transfer import transfer_between
+from rhohat.grid.transfer import Transfer, transfer_between
 
 _MOST_VALUES = 2**32
 
@@ -21,8 +22,48 @@ _MOST_VALUES = 2**32
 def remap(source: Amounts, target: Cells, options: RegridOptions) -> tuple[Amounts, Sums, dict[str, Any]]:
     """The new field, its sums, and a record of the step. Raises if mass was not conserved."""
     transfer = transfer_between(source.cells, target, options.subcells)
+    check_size(math.prod((*source.carried_shape, *target.shape)), "values in the result", _MOST_VALUES)
+    move = functools.partial(_moved, target=target, transfer=transfer, options=options)
+    values, coverage, books = (
+        _gathered(source, target, source.on_workers(move)) if source.values.on_dask else move(source)
+    )
+    before, size, lost, lost_size, masked, *after = books
+    error = check_conserved(
+        before, size, after[0] + masked, lost, crop=options.crop, tol=options.tol, lost_size=lost_size
+    )
+    step = {
+        "from": source.cells.shape,
+        "coordinates": source.cells.system,
+        "method": transfer.method,
+        "missing": options.missing,
+        "min_coverage": options.min_coverage,
+        "M_ref": before,
+        "lost_mass": lost,
+        "masked_mass": masked,
+        "mass_rel_err": error,
+    }
+    return Amounts(target, Field.of(values), source.are_totals, coverage), Sums(*after), step
+
+
+class _Moved(NamedTuple):
+    values: Array
+    coverage: Field | None
+    books: Array
+    """For each slice: the mass and size before, those of what is lost, what is masked, and the `Sums` after."""
+
+
+def _gathered(source: Amounts, target: Cells, parts: list[tuple[Key, _Moved]]) -> _Moved:
+    values, books = np.empty((*source.carried_shape, *target.shape)), np.empty((8, *source.carried_shape))
+    coverage = np.ones(values.shape) if any(part.coverage for _, part in parts) else None
+    for key, part in parts:
+        values[key], books[(slice(None), *key)] = part.values, part.books
+        if coverage is not None and part.coverage:
+            coverage[key] = part.coverage.data
+    return _Moved(values, None if coverage is None else Field.of(coverage), books)
+
+
+def _moved(source: Amounts, target: Cells, transfer: Transfer, options: RegridOptions) -> _Moved:
     shape = (*source.carried_shape, *target.shape)
-    check_size(math.prod(shape), "values in the result", _MOST_VALUES)
     values, volumes = np.empty(shape), target.volumes
     usual = _Shares.of(transfer.covered, volumes, options)
     coverage = _Coverage(usual.published, shape)
@@ -51,22 +92,7 @@ def remap(source: Amounts, target: Cells, options: RegridOptions) -> tuple[Amoun
         part[...] = entries.reshape(part.shape)
 
     source.each_batch(work, max(math.prod(source.cells.shape), volumes.size))
-    before, size, lost, lost_size, masked, *after = books
-    error = check_conserved(
-        before, size, after[0] + masked, lost, crop=options.crop, tol=options.tol, lost_size=lost_size
-    )
-    step = {
-        "from": source.cells.shape,
-        "coordinates": source.cells.system,
-        "method": transfer.method,
-        "missing": options.missing,
-        "min_coverage": options.min_coverage,
-        "M_ref": before,
-        "lost_mass": lost,
-        "masked_mass": masked,
-        "mass_rel_err": error,
-    }
-    return Amounts(target, result.values, source.are_totals, coverage.field()), Sums(*after), step
+    return _Moved(values, coverage.field(), books)
 
 
 class _Shares(NamedTuple):

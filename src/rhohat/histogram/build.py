@@ -15,6 +15,7 @@ from rhohat.histogram.bins import Bins
 from rhohat.histogram.density import Histogram
 from rhohat.histogram.edges import choose_edges
 from rhohat.histogram.shapes import shaped
+from rhohat.histogram.spacing import on_cell_borders
 from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import checked_bin_sums
@@ -48,9 +49,11 @@ def hist_density(
     cuts = tuple(
         _with_outer_bins(samples.column(j), own.edges) if flow else own.edges for j, own in enumerate(binnings)
     )
+    if samples.digest and samples.digest.cells_at:
+        cuts = tuple(map(on_cell_borders, cuts, samples.digest.cells_at, [not own.step for own in binnings]))
     samples, sums = checked_bin_sums(samples, cuts)
     weights, squares = sums.totals()
-    bins = Bins(cuts, weights, weights if samples.frequency else squares, samples.weight_exponent, bool(normalize))
+    bins = Bins(cuts, weights, weights if samples.frequency else squares, samples.callers_exponent, bool(normalize))
     if not bins.inside:
         spans = ", ".join(f"{own[0]:.6g} and {own[-1]:.6g}" for own in cuts)
         raise InputError(f"No sample lies between the edges {spans}. Widen them, or leave them out.")
@@ -66,8 +69,8 @@ def hist_density(
         "capped": any(own.capped for own in binnings),
         "rounding_step": per_axis([own.step or None for own in binnings]),
         "flow": bool(flow),
-        "weighted": samples.weights is not None,
-        "weight_kind": "frequency" if samples.frequency else None if samples.weights is None else "relative",
+        "weighted": samples.is_weighted,
+        "weight_kind": "frequency" if samples.frequency else "relative" if samples.is_weighted else None,
         "mass_rel_err": mass_error,
         "regrids": [],
         "qc": {"Z": 1.0, "eps_norm": DEFAULT_EPS_NORM, "notes": [note for own in binnings for note in own.notes]},

@@ -8,6 +8,7 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
+from rhohat.arrays import Floats
 from rhohat.choices import BinRule
 from rhohat.density.manifest import per_axis
 from rhohat.errors import InputError, check_choice, check_count, check_size
@@ -76,6 +77,16 @@ def choose_edges(samples: Samples, edges: Any, range: Any) -> list[Binning]:
     """The binning of each axis that a rule, a count, an array of edges, or one of these for each axis stands for."""
     count = len(samples.axes)
     return _choose(samples, edges_per_axis(edges, count), range_per_axis(range, count))
+
+
+def known_edges(samples: Samples, edges: Any, range: Any) -> list[Floats] | None:
+    """The edges of each axis, if none of them depends on the data."""
+    count = len(samples.axes)
+    for axis, given, span in zip(samples.axes, edges_per_axis(edges, count), range_per_axis(range, count), strict=True):
+        spanned = span is not None and np.isfinite(axis.to_interval(span, "range")).all()
+        if isinstance(given, str) or (np.isscalar(given) and not spanned):
+            return None
+    return [binning.edges for binning in choose_edges(samples, edges, range)]
 
 
 def _request(samples: Samples, rule: Any, bins: Any, width: Any, range: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from rhohat.arrays import Array, Floats, Matrix
 from rhohat.density.bands import LinearEstimate
 from rhohat.density.curve import Curve
+from rhohat.density.pictures import Picture
 from rhohat.density.piecewise import Piecewise
 from rhohat.density.stepped import Stepped
 from rhohat.density.steps import Steps
@@ -42,6 +43,11 @@ class LineHistogram(Histogram, Univariate):  # type: ignore[misc]
 
     def _stderr(self, x: Floats) -> Floats:
         return self._per_bin(self.errors)(x)
+
+    def _picture(self, log: bool | None = None) -> Picture:
+        return super()._picture(
+            self._facts["rule"] == "log" and not self._axis.time and self._bins.edges[0][0] > 0 if log is None else log
+        )
 
     def _per_bin(self, values: Floats) -> Piecewise:
         return Piecewise(self._bins.edges[0], values.reshape(-1, 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -70,3 +71,13 @@ def _growing(length: float, width: float, most: int) -> Floats:
     distances += width / 2
     distances -= distances % width
     return np.append(distances[distances < length - width / 2], length)
+
+
+def on_cell_borders(edges: Floats, cells_at: Callable[[Floats], tuple[Floats, Floats]], may_stretch: bool) -> Floats:
+    """Nearby edges between which a lattice's counts are exact. If they `may_stretch`, equal bins stay equal."""
+    lefts, widths = cells_at(edges)
+    steps, widest = np.diff(edges), widths.max()
+    if may_stretch and np.ptp(steps) < 1e-6 * steps[0] and steps[0] > 2 * widest:
+        start, step = math.floor(edges[0] / widest) * widest, math.ceil(steps[0] / widest) * widest
+        return start + step * np.arange(math.floor((edges[-1] - start) / step) + 2)
+    return np.unique(np.append(lefts[:-1], lefts[-1] + widths[-1]))

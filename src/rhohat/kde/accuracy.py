@@ -6,6 +6,7 @@ Every error here is a share of the density's peak.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from rhohat.engine.per_sample import TRIANGULAR_FORM
 from rhohat.kde.kernels import Kernel
@@ -35,8 +36,8 @@ def lattice_width(kernel: Kernel, h: float, tol: float) -> float:
     return cell_width(ratio * h)
 
 
-def lattice_error(kernel: Kernel, h: float, width: float, cell_spread: float, peak: float) -> float:
-    """The bound for a lattice, given its `largest_cell_spread`."""
+def lattice_error(kernel: Kernel, h: float, width: Any, cell_spread: Any, peak: float) -> Any:
+    """The bound for a lattice, given its `largest_cell_spread`; or for each of an array of cells."""
     ratio = width / h
     if kernel.is_gaussian:
         return _GAUSSIAN_GAIN * QUADRATURE_ERROR * ratio**4

@@ -14,8 +14,8 @@ from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, Kernel
 from rhohat.density.manifest import DEFAULT_EPS_NORM
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import Selection, no_spread_error, select_bandwidth
+from rhohat.kde.cell_error import line_error
 from rhohat.kde.debiasing import usual_widening, widened_bandwidth
-from rhohat.kde.decay import with_decay
 from rhohat.kde.deconvolving import deconvolve
 from rhohat.kde.density import Kde
 from rhohat.kde.diagnostics import Evidence
@@ -28,7 +28,8 @@ from rhohat.kde.recipe import Recipe
 from rhohat.kde.reduction import Reduction
 from rhohat.kde.report import Outcome, describe
 from rhohat.kde.smoothing import normalised, within_tolerance
-from rhohat.samples.intake import DataOptions, samples_and_times
+from rhohat.samples.intake import DataOptions, as_samples
+from rhohat.summary.decay import with_decay
 from rhohat.summary.survey import Survey
 
 _WIDEST_KERNEL = 100
@@ -106,15 +107,15 @@ def kde_build(
     """
     given = {name: value for name, value in locals().items() if name not in ("data", "times", "tau", "data_options")}
     started = time.perf_counter()
-    if (times is None) != (tau is None):
+    samples = as_samples(data, times=times, **data_options)
+    if (samples.timing is None) != (tau is None):
         raise InputError("Time decay needs both times and tau. Give both, or neither.")
-    samples, time_column = samples_and_times(data, times, **data_options)
-    decay = None
-    if time_column is not None:
-        samples, decay = with_decay(samples, time_column, tau)
+    samples = samples if tau is None else with_decay(samples, tau)
     if len(samples.axes) > 1:
-        return build_joint(samples, JointOptions.checked(samples.axes, **given), decay, started)
+        return build_joint(samples, JointOptions.checked(samples.axes, **given), started)
     options = Options.checked(samples.axis, **given)
+    if not samples.is_whole:
+        options.refuse_without_rows()
     survey = Survey(samples)
     if infinite := survey.census.infinite:
         raise InputError(f"{infinite:,} of the samples are infinite. Correct them, or leave them out with mask.")
@@ -122,7 +123,7 @@ def kde_build(
         raise no_spread_error()
     survey.complete_if_tied()
     outcome = _smooth(survey, options) if options.noise is None else deconvolve(survey, options)
-    facts, rebuild = describe(survey, options, outcome, decay, 1e3 * (time.perf_counter() - started))
+    facts, rebuild = describe(survey, options, outcome, 1e3 * (time.perf_counter() - started))
     return LineKde(
         samples.axes,
         facts,
@@ -153,6 +154,9 @@ def _smooth(survey: Survey, options: Options) -> Outcome:
         alpha = 0.5 if options.alpha is None else options.alpha
         recipe = replace(recipe, adaptive=options.adaptive, alpha=alpha, pilot_h=pilot_h)
     smoother, smoothed = within_tolerance(recipe, reduction)
+    if (digest := survey.samples.digest) and digest.shapes:
+        lost = line_error(digest.shapes, recipe.kernel, smoother.narrowest, transform, smoothed.peak)
+        smoothed = smoothed._replace(error=smoothed.error + lost * (3 if recipe.plain_h else 1))
     bounds = frame.support.bounds
     if smoother.domain != recipe.bounds:  # A balloon estimate ends a little beyond the data.
         ends = transform.inverse(np.array(smoother.domain))

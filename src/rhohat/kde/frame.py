@@ -44,7 +44,7 @@ class Frame:
 def choose_frame(survey: Survey, options: Options) -> Frame:
     support = _support(survey, options)
     if options.is_default_estimator and len(survey.pilot) > 1:
-        return _best_frame(survey, support, may_add_bounds=options.support is None)
+        return _best_frame(survey, support, may_add_bounds=options.support is None or options.shares_support)
     name = options.transform or "identity"
     if options.transform is None and options.boundary == "transform":
         on_bound = survey.low == support.bounds[0] or survey.high == support.bounds[1]
@@ -65,7 +65,8 @@ def choose_frame(survey: Survey, options: Options) -> Frame:
 
 def _support(survey: Survey, options: Options) -> Support:
     if options.support is not None:
-        return declared_support(survey, options.support)
+        support = declared_support(survey, options.support)
+        return replace(support, source="shared") if options.shares_support else support
     if options.transform in ("log", "shifted-log", "probit"):  # These imply their usual bounds.
         top = math.inf if options.transform != "probit" else 1.0 if survey.high <= 1 else 100.0
         return declared_support(survey, (0.0, top) if survey.high > 0 else (-math.inf, 0.0))
@@ -116,7 +117,7 @@ def _best_frame(survey: Survey, support: Support, may_add_bounds: bool) -> Frame
     """The coordinate in which one bandwidth suits all of the data best, judged on the pilot."""
     frames: dict[str, Frame] = {}
     scores: dict[str, float | None] = {}
-    for name, own_support in _candidates(survey, support, may_add_bounds):
+    for name, own_support in _candidates(survey, support):
         soft = frames["identity"].soft_bounds if name == "asinh" else REAL_LINE
         transform = _transform(name, survey, own_support, soft, exact=False)
         treatment = _frame(survey, own_support, REAL_LINE, transform).treatment
@@ -143,7 +144,7 @@ def _best_frame(survey: Survey, support: Support, may_add_bounds: bool) -> Frame
     return replace(best, treatment=treatment, scores=scores, notes=_edge_notes(best.soft_bounds, treated=True))
 
 
-def _candidates(survey: Survey, support: Support, may_add_bounds: bool) -> list[tuple[str, Support]]:
+def _candidates(survey: Survey, support: Support) -> list[tuple[str, Support]]:
     low, high = support.bounds
     clear = low < survey.low and survey.high < high
     if support.shape == "[a,b]":
@@ -154,7 +155,7 @@ def _candidates(survey: Survey, support: Support, may_add_bounds: bool) -> list[
         names = ["asinh"]
     candidates = [(name, support) for name in ["identity", *names]]
     # Data of one sign may stay too far from 0 to reveal it as a bound, and still be best smoothed in log(x).
-    if support.shape == "R" and may_add_bounds and survey.samples.axis.time != "instant":
+    if support.source is None and survey.samples.axis.time != "instant":
         if 0 < _LEAST_LOG_RANGE * survey.low < survey.high:
             candidates.append(("log", Support((0.0, math.inf), "detected")))
         elif survey.low < _LEAST_LOG_RANGE * survey.high < 0:

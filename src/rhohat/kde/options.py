@@ -8,7 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from rhohat.choices import Adaptive, BandwidthRule, Boundary, KernelForm, Structure, TransformName
-from rhohat.errors import InputError, check_choice, check_number
+from rhohat.density.support import SharedSupport
+from rhohat.errors import InputError, NeedsEveryRowError, check_choice, check_number
 from rhohat.kde.kernels import KERNELS, Kernel
 from rhohat.samples.axis import Axis
 
@@ -33,6 +34,7 @@ class Options:
     tol: float
     eps_norm: float
     fs: float | None
+    shares_support: bool
 
     @classmethod
     def checked(cls, axis: Axis, **given: Any) -> Options:
@@ -65,6 +67,7 @@ class Options:
             tol=DEFAULT_TOL if given["tol"] is None else number("tol", 0, 0.1, closed=True),
             eps_norm=check_number(given["eps_norm"], "eps_norm", 0, 1),
             fs=number("fs"),
+            shares_support=isinstance(support, SharedSupport),
         )
         options._refuse_conflicts()
         return options
@@ -74,6 +77,10 @@ class Options:
         """Whether the library is free to choose a transform."""
         stated = self.h, self.boundary, self.transform, self.adaptive, self.soft_bounds
         return self.rule in (None, "auto") and all(option is None for option in stated)
+
+    def refuse_without_rows(self) -> None:
+        if not self.tol or self.kernel.form == 0:
+            raise NeedsEveryRowError.of("The uniform kernel" if self.tol else "tol=0", "choose another kernel or tol")
 
     def _refuse_conflicts(self) -> None:
         transformed = self.transform not in (None, "identity") or self.boundary == "transform"

@@ -8,12 +8,12 @@ from typing import Any
 from rhohat.density.curve import REAL_LINE, Curve
 from rhohat.density.manifest import describe_samples
 from rhohat.density.support import Support
-from rhohat.kde.decay import window_figures
 from rhohat.kde.deconvolution import Deconvolution
 from rhohat.kde.diagnostics import Evidence
 from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.smoother import Smoother
+from rhohat.kde.window import window_figures
 from rhohat.samples.rows import Samples
 from rhohat.summary.subsets import PILOT_SEED
 from rhohat.summary.survey import Survey
@@ -38,7 +38,7 @@ class Outcome:
 
 
 def describe(
-    survey: Survey, options: Options, outcome: Outcome, decay: dict[str, Any] | None, runtime_ms: float
+    survey: Survey, options: Options, outcome: Outcome, runtime_ms: float
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest's facts, and the keywords that rebuild the estimate from the same data."""
     samples, recipe, transform, ties = survey.samples, outcome.recipe, outcome.curve.transform, survey.ties
@@ -69,7 +69,7 @@ def describe(
         "debias": {"method": "multiplicative", "plain_h": recipe.plain_h} if recipe.plain_h else None,
         "transform": transform.describe()
         | {"scores": outcome.scores or None, "reason": _reason(transform.name, outcome.scores)},
-        "weights": describe_weights(samples, decay),
+        "weights": describe_weights(samples),
         "ties": {"kind": ties.kind, "delta": ties.step or None, "atoms": ties.atoms},
         "deconvolution": outcome.deconvolution,
         **(
@@ -80,7 +80,7 @@ def describe(
         "accuracy": {
             "tol": recipe.tol,
             "error_bound": outcome.error,
-            "summary": "lattice" if outcome.cell_width else "samples",
+            "summary": "lattice" if outcome.cell_width or (samples.digest and samples.digest.shapes) else "samples",
             "cell_width": outcome.cell_width or None,
             "pilot_seed": None if survey.complete else PILOT_SEED,
         },
@@ -94,13 +94,13 @@ def describe(
     return facts, _rebuilding_options(options, outcome)
 
 
-def describe_weights(samples: Samples, decay: dict[str, Any] | None) -> dict[str, Any]:
-    weighted = samples.weights is not None
+def describe_weights(samples: Samples) -> dict[str, Any]:
+    weighted = samples.is_weighted
     return {
         "enabled": weighted,
-        "rule": "time_decay" if decay else "custom" if weighted else None,
+        "rule": "time_decay" if samples.decay else "custom" if weighted else None,
         "kind": "frequency" if samples.frequency else "relative" if weighted else None,
-        **(decay or dict.fromkeys(("tau", "U_w", "ENBW_Hz"))),
+        **(samples.decay or dict.fromkeys(("tau", "U_w", "ENBW_Hz"))),
     }
 
 

@@ -56,9 +56,9 @@ class Treatment:
         ties, transform = self.ties, self.transform
         if ties.kind == "repeated":
             points = counted_once(points)
-        elif ties.kind == "rounded":
-            if ties.atoms or ties.strays:
-                points = counted_once(points, np.isin(points.values, ties.atoms + ties.strays))
+        elif ties.atoms or ties.strays:
+            points = counted_once(points, np.isin(points.values, ties.atoms + ties.strays))
+        if ties.kind == "rounded":
             points = spread(points, ties.step, self.bounds, self.periodic)
         if transform:
             points = points.mapped(transform.forward)

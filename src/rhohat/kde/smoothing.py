@@ -43,7 +43,7 @@ def within_tolerance(recipe: Recipe, reduction: Reduction) -> tuple[Smoother, Sm
         and reduction.width == accuracy.lattice_width(kernel, smoother.narrowest, tol)
     )
     error = smoothed.error + (0.0 if counted else error)
-    if error > tol and not kernel.is_gaussian and reduction.refine(0.0):
+    if error > tol and not kernel.is_gaussian and reduction.survey.samples.is_whole and reduction.refine(0.0):
         return within_tolerance(recipe, reduction)
     return smoother, smoothed._replace(error=error)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,10 @@ from rhohat.arrays import Array, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay apart under each kind of colour blindness. Their yellow is too faint for a line.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,28 @@ def new_axes(*, square: bool = False) -> Axes:
     """Axes on a figure that needs no screen, and that pyplot does not track."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(7, 7 if square else 4.2), dpi=150, layout="constrained").subplots()
+    ax = Figure(figsize=(7, 7 if square else 4.2), dpi=150, layout="constrained").subplots()
+    ax.set_prop_cycle(color=_COLOURS)
+    return ax
+
+
+def save_figure(ax: Axes, target: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The figure shows a box for each.
+        ax.figure.savefig(target)  # type: ignore[union-attr]
+
+
+def look_of(number: int) -> dict[str, Any]:
+    """For one of several lines. The dashes tell them apart in grey too."""
+    return {"color": _COLOURS[number % len(_COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
+
+
+def add_legend(ax: Axes, lines: Sequence[Any], labels: Sequence[str], title: str | None) -> None:
+    legend = ax.legend(lines, ["?"] * len(lines), frameon=False, title=title, ncols=-(-len(lines) // 12))
+    legend.get_title().set_parse_math(False)
+    # Labels are the user's text: Matplotlib would typeset one with $, and hide one that starts with _.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
 
 
 def current_axes(ax: Axes | None) -> Axes:
@@ -51,7 +77,7 @@ def current_axes(ax: Axes | None) -> Axes:
     return plt.gca()
 
 
-def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
+def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any], *, overlaid: bool = False) -> Axes:
     ax = current_axes(ax)
     x = plottable(drawing.x)
     earlier = [(ax.get_xlim(), ax.get_ylim()[1])] if ax.has_data() else []
@@ -63,7 +89,11 @@ def draw(drawing: Drawing, ax: Axes | None, style: dict[str, Any]) -> Axes:
         ax.fill_between(x, drawing.heights, alpha=0.18, **fill)
     for depth, shading in enumerate(drawing.shadings):
         # Nested regions darken inwards. A band is grey, so that it differs from them without colour.
-        look = fill | {"alpha": 0.15 + 0.1 * depth} if not shading.lower.any() else {"color": "0.3", "alpha": 0.25}
+        look = (
+            fill | {"alpha": 0.15 + 0.1 * depth}
+            if not shading.lower.any()
+            else {"color": fill["color"] if overlaid else "0.3", "alpha": 0.25}
+        )
         ax.fill_between(
             plottable(shading.x),
             shading.lower,

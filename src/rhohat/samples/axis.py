@@ -10,9 +10,10 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats
 from rhohat.errors import InputError, check_number
-from rhohat.samples.containers import Column, as_column
+from rhohat.samples.containers import Column, as_column, in_unit
 
 _SECOND = np.timedelta64(1, "s")
+_TIME_KINDS = {"M": "instant", "m": "duration"}
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,26 @@ class Axis:
     def to_numbers(self, values: Any, argument: str) -> Floats:
         """Positions on this axis as floats, in the shape they came in."""
         column = self._in_own_unit(values, argument)
-        kind = {"M": "instant", "m": "duration"}.get(column.values.dtype.kind)
+        kind = _TIME_KINDS.get(column.values.dtype.kind)
         if kind == self.time or (kind is None and self.time == "duration"):
             return self.column_numbers(column)
         if kind is None and not np.isfinite(column.values).any():
             return column.as_floats()
         wanted = {"instant": "dates or times", "duration": "durations or seconds", None: "numbers"}[self.time]
         raise InputError(f"{argument} must be {wanted}, as the data are.")
+
+    def rows_of(self, column: Column, argument: str) -> Array:
+        """A column of data as numbers, in its own dtype unless it holds times."""
+        kind = _TIME_KINDS.get(column.values.dtype.kind)
+        if kind != self.time and column.is_blank:
+            return np.full(column.values.shape, np.nan)
+        if kind != self.time or (column.unit not in (None, self.unit) and not kind):
+            own, earlier = (
+                f"{time}s" if time else f"numbers in {unit!r}" if unit else "numbers"
+                for time, unit in ((kind, column.unit), (self.time, self.unit))
+            )
+            raise InputError(f"{argument} holds {own}, and held {earlier} before. Make all parts agree.")
+        return self.column_numbers(column) if kind else column.values
 
     def column_numbers(self, column: Column) -> Floats:
         values = column.values
@@ -117,9 +131,4 @@ class Axis:
         column = as_column(values, argument)
         if column.unit in (None, self.unit) or self.unit is None:
             return column
-        try:
-            return as_column(values.to(self.unit), argument)
-        except (AttributeError, TypeError, ValueError):
-            raise InputError(
-                f"{argument} is in {column.unit!r}, which does not convert to the data's {self.unit!r}."
-            ) from None
+        return as_column(in_unit(values, self.unit, argument), argument)

@@ -7,12 +7,13 @@ import decimal
 import functools
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rhohat.arrays import Array, Flags
 from rhohat.engine.devices import adopted, is_on_device, on_host
+from rhohat.engine.parts import is_dask
 from rhohat.errors import InputError
 
 _FRAME_LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
@@ -29,38 +30,55 @@ class Column:
     unit: str | None = None
     zone: str | None = None
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it holds no value at all, and so has no type to speak of."""
+        if self.hidden is not None and self.hidden.all():
+            return True
+        return self.values.dtype.kind == "f" and all(
+            np.isnan(part).all() for part in (self.values.flat[:8], self.values)
+        )
+
+    def after(self, rows: int) -> Column:
+        return replace(self, values=self.values[rows:], hidden=None if self.hidden is None else self.hidden[rows:])
+
     def as_floats(self) -> Array:
         values = self.values.astype(np.float64, copy=False)
         return values if self.hidden is None else np.where(self.hidden, np.nan, values)
 
 
-def as_frame(data: Any) -> Any:
-    """`data` as a Narwhals frame, or None if it is no frame."""
-    wrapped = _narwhals(data)
-    return wrapped if hasattr(wrapped, "get_column") else None
+class Named(NamedTuple):
+    """Values in any container, with the name that their frame has for them."""
+
+    values: Any
+    name: str
 
 
-def frame_column(frame: Any, name: str, argument: str) -> Any:
-    if frame is None:
-        raise InputError(f"{argument}={name!r} names a column, but the data is not a frame. Pass the values.")
-    if name not in frame.columns:
-        raise InputError(f"{argument}={name!r} is not a column. The columns are: {list(frame.columns)}.")
-    return frame.get_column(name)
+def described_like(data: Any) -> list[dict[str, Any]]:
+    """The name and unit of each column of an xarray array. Its second coordinate names them, if it has one."""
+    unit, name = _label(data.attrs.get("units")), _label(data.name)
+    names = [name] if data.ndim == 1 else data[data.dims[1]].to_numpy().tolist()
+    if data.ndim == 2 and data.dims[1] not in data.coords:
+        names = [name if len(names) == 1 else f"{name or data.dims[1]}[{number}]" for number in names]
+    return [{"name": _label(own), "unit": unit} for own in names]
 
 
-def split_columns(data: Any) -> list[Column]:
-    """The columns of an array of shape (n,) or (n, d)."""
+def split_columns(data: Any, *, any_shape: bool = False) -> list[Column]:
+    """The columns of an array of shape (n,) or (n, d). Unless it may have `any_shape`, d must not dwarf n."""
     whole = as_column(data, "data", stay=True)
     shape = whole.values.shape
     if len(shape) == 1:
         return [whole]
     if len(shape) != 2:
         raise InputError(f"data has shape {shape}. Pass shape (n,) or (n, d), with a row for each sample.")
-    if shape[1] > max(shape[0], _MOST_COLUMNS):
+    if shape[1] > max(shape[0], _MOST_COLUMNS) and not any_shape:
         raise InputError(f"data has shape {shape}, but rows are samples. Transpose it.")
+    names = [own["name"] for own in described_like(data)] if hasattr(data, "coords") else [whole.name] * shape[1]
     return [
-        replace(whole, values=whole.values[:, j], hidden=None if whole.hidden is None else whole.hidden[:, j])
-        for j in range(shape[1])
+        replace(
+            whole, values=whole.values[:, j], hidden=None if whole.hidden is None else whole.hidden[:, j], name=name
+        )
+        for j, name in enumerate(names)
     ]
 
 
@@ -87,7 +105,7 @@ def _is_from_a_frame_library(kind: Any) -> bool:
     return any(base.__module__.partition(".")[0] in _FRAME_LIBRARIES for base in kind.__mro__)
 
 
-def _narwhals(data: Any) -> Any:
+def narwhals_of(data: Any) -> Any:
     if not _is_from_a_frame_library(data.__class__):
         return None
     import narwhals as nw
@@ -96,6 +114,10 @@ def _narwhals(data: Any) -> Any:
         import pyarrow as pa
 
         data = pa.chunked_array([data])
+    elif hasattr(data, "to_struct_array") and not hasattr(data, "to_batches"):  # Likewise a batch only as a table.
+        import pyarrow as pa
+
+        data = pa.table(data)
     try:
         wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -108,9 +130,17 @@ def _narwhals(data: Any) -> Any:
 def _unwrap(data: Any, argument: str) -> Column:
     if isinstance(data, Column):
         return data
+    if isinstance(data, Named):
+        return replace(as_column(data.values, argument), name=data.name)
+    if type(data).__module__.startswith("astropy"):
+        return _from_astropy(data, argument)
+    if type(data).__module__.startswith("pyarrow") and hasattr(data, "null_count") and (found := _from_arrow(data)):
+        return found
     if isinstance(data, np.ma.MaskedArray):
         return Column(data.data, np.ma.getmaskarray(data) if np.ma.is_masked(data) else None)
-    if (wrapped := _narwhals(data)) is not None:
+    if is_dask(data):
+        raise InputError(f"{argument} is a Dask collection, and the data are not. Compute it, or make both lazy.")
+    if (wrapped := narwhals_of(data)) is not None:
         if not hasattr(wrapped, "get_column"):
             return _from_series(wrapped)
         if len(wrapped.columns) != 1:
@@ -121,10 +151,8 @@ def _unwrap(data: Any, argument: str) -> Column:
         return replace(inner, name=_label(data.name), unit=inner.unit or _label(data.attrs.get("units")))
     if hasattr(data, "magnitude") and hasattr(data, "units"):  # Pint
         return replace(as_column(data.magnitude, argument), unit=_label(data.units))
-    if hasattr(data, "to_value") and hasattr(data, "unit"):  # Astropy
-        return replace(as_column(data.value, argument), unit=_label(data.unit))
-    if hasattr(data, "unmasked") and hasattr(data, "mask"):  # Astropy's own masked arrays
-        return Column(np.asarray(data.unmasked), np.asarray(data.mask))
+    if isinstance(data, list | tuple) and (unit := _unit_of_items(data)):
+        return Column(np.array([as_column(in_unit(item, unit, argument), argument).values for item in data]), unit=unit)
     try:
         values = np.asarray(data)
         # NumPy turns every item of a mixed list into text, which would hide the one at fault.
@@ -133,9 +161,67 @@ def _unwrap(data: Any, argument: str) -> Column:
         raise InputError(f"{argument} has rows of different lengths. Give each the same length.") from None
 
 
+def in_unit(value: Any, unit: str, argument: str) -> Any:
+    """A Pint or Astropy quantity, converted."""
+    try:
+        return (value.values if isinstance(value, Named) else value).to(unit)
+    except (AttributeError, TypeError, ValueError):
+        own = getattr(value, "units", None) or getattr(value, "unit", None) or as_column(value, argument).unit
+        raise InputError(f"{argument} is in {str(own or 'no unit')!r}, which does not convert to {unit!r}.") from None
+
+
+def _unit_of_items(items: Any) -> str | None:
+    """Of the first quantity in a list. NumPy would drop their units."""
+    kinds = {kind for kind in set(map(type, items)) if hasattr(kind, "to")}
+    return next((as_column(item, "data").unit for item in items if type(item) in kinds), None) if kinds else None
+
+
+def _from_astropy(data: Any, argument: str) -> Column:
+    name, unit = _label(getattr(getattr(data, "info", None), "name", None)), _label(getattr(data, "unit", None))
+    if hasattr(data, "to_datetime"):  # A Time, or a TimeDelta.
+        values = data.utc.datetime64 if hasattr(data, "isot") else np.rint(data.sec * 1e9).astype("m8[ns]")
+        return replace(as_column(np.ma.masked_array(values, data.mask), argument), name=name)
+    hidden = np.asarray(data.mask) if hasattr(data, "mask") else None
+    return Column(np.asarray(getattr(data, "unmasked", data)), hidden, name, unit)
+
+
+def _from_arrow(array: Any) -> Column | None:
+    """Numbers, straight from their buffers: Arrow's own conversion imports pandas, and copies if there are nulls."""
+    import pyarrow as pa
+
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+        array = array.cast(pa.float64())
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return None
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    dtype = np.dtype(f"{kind}{array.type.bit_width // 8}")
+    values, hidden = [], []
+    for chunk in filter(len, getattr(array, "chunks", [array])):
+        valid, data = chunk.buffers()
+        values.append(np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize))
+        if chunk.null_count:
+            bits = np.unpackbits(~np.frombuffer(valid, np.uint8), count=chunk.offset + len(chunk), bitorder="little")
+            hidden.append(bits[chunk.offset :].view(bool))
+        elif array.null_count:
+            hidden.append(np.zeros(len(chunk), bool))
+    whole = values[0] if len(values) == 1 else np.concatenate([np.empty(0, dtype), *values])
+    return Column(whole, np.concatenate(hidden) if hidden else None)
+
+
 def _from_series(series: Any) -> Column:
     import narwhals as nw
 
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "units"):  # pint-pandas
+        return replace(as_column(native.array.quantity, "data"), name=_label(series.name))
+    name, unit = _label(series.name), _label(getattr(native, "attrs", {}).get("units"))
+    is_plain = isinstance(getattr(native, "dtype", None), np.dtype)
+    if (
+        series.dtype.is_numeric()
+        and not is_plain
+        and (found := _from_arrow(native if hasattr(native, "chunks") else series.to_arrow()))
+    ):
+        return replace(found, name=name, unit=unit)
     zone = getattr(series.dtype, "time_zone", None)
     if zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -143,7 +229,7 @@ def _from_series(series: Any) -> Column:
         series = series.cast(nw.Datetime("us"))
     values = series.to_numpy()
     hidden = series.is_null().to_numpy() if values.dtype == object else None
-    return Column(values, hidden, name=_label(series.name), zone=zone)
+    return Column(values, hidden, name, unit, zone)
 
 
 def _label(value: object) -> str | None:

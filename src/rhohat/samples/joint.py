@@ -11,7 +11,8 @@ import numpy as np
 from rhohat.arrays import Array, Flags, Floats, Ints, Matrix
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
-from rhohat.samples.containers import as_column, as_frame
+from rhohat.samples.containers import as_column
+from rhohat.samples.frames import as_frame
 from rhohat.samples.rows import Samples
 
 
@@ -28,14 +29,18 @@ class JointSamples(Samples):
 
     def column(self, number: int) -> Samples:
         """One variable, in the rows that have all of them."""
-        shared = {name: getattr(self, name) for name in Samples.__dataclass_fields__}
-        return replace(Samples(**shared), values=self.columns[number], axis=self.axes[number], keep=self._whole_rows)
+        own: dict[str, Any] = {"values": self.columns[number], "axis": self.axes[number], "keep": self._whole_rows}
+        own["digest"] = self.digest and self.digest.column(number)
+        return Samples(**self.common_fields | own)
+
+    def only(self, rows: slice | Ints) -> Samples:
+        return replace(super().only(rows), columns=tuple(column[rows] for column in self.columns))  # type: ignore[call-arg]
 
     @cached_property
     def _whole_rows(self) -> Flags | None:
         keep = self.keep
         for column in self.columns:
-            if column.dtype.kind == "f" and np.isnan(column.min()):
+            if column.dtype.kind == "f" and len(column) and np.isnan(column.min()):
                 keep = ~np.isnan(column) if keep is None else keep & ~np.isnan(column)
         return keep
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from rhohat.engine.chunks import CHUNK_ROWS, Chunk
 from rhohat.engine.devices import on_host
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
+from rhohat.samples.digest import Digest
+
+_T = TypeVar("_T")
+
+
+class Timing(NamedTuple):
+    axis: Axis
+    seconds: Floats
+    """For each row, or one number for all; NaN where a row has no time."""
 
 
 @dataclass(frozen=True)
@@ -26,20 +35,75 @@ class Samples:
     meta: Mapping[str, Any] | None = None
     device: str | None = None
     """Where passes run, if not on the CPU. The arrays are either all there or all on the host."""
+    timing: Timing | None = None
+    decay: Mapping[str, Any] | None = None
+    """A description of the time decay that the weights include."""
+    labels: Any = None
+    """An Arrow array with each row's group."""
+    first_row: int = 0
+    """If these rows are a part of others, how many come before."""
+    digest: Digest | None = None
+    """If these rows are points that stand for others, what is known of those."""
+    weight_offset: int = 0
+    """The weights are already the caller's divided by 2 to this power."""
     weight_exponent: int = 0
     """Chunks carry the weights divided by 2 to this power, so that their squares stay in range."""
     drop_weightless: bool = False
     maps: tuple[Callable[[Floats], Floats], ...] = ()
 
+    is_whole: ClassVar[bool] = True
+    """Whether all the rows are here."""
+
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def expected_rows(self) -> int:
+        """The length, or a guess where finding it would take a pass."""
+        return len(self)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the caller's rows have weights."""
+        return self.digest.weighted if self.digest else self.weights is not None
+
+    @property
+    def callers_exponent(self) -> int:
+        """The caller's weights are those of the chunks times 2 to this power."""
+        return self.weight_offset + self.weight_exponent
+
+    @property
+    def common_fields(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(Samples)}
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         return (self.axis,)
 
+    @property
+    def all_axes(self) -> tuple[tuple[Axis, ...], Axis | None]:
+        """Of the columns, and of the times."""
+        return self.axes, self.timing.axis if self.timing else None
+
     def column(self, number: int) -> Samples:  # noqa: ARG002
         return self
+
+    def only(self, rows: slice | Ints) -> Samples:
+        arrays = {name: own[rows] for name in ("values", "weights", "keep") if (own := getattr(self, name)) is not None}
+        timing = self.timing and Timing(self.timing.axis, np.broadcast_to(self.timing.seconds, len(self))[rows])
+        return replace(self, **arrays, timing=timing, labels=None if self.labels is None else self.labels[:0])
+
+    def keeping(self, keep: Flags) -> Samples:
+        """With the other rows counted as missing."""
+        return replace(self, keep=keep if self.keep is None else self.keep & keep)
+
+    def adjusted(self, function: Callable[[Samples], Samples]) -> Samples:
+        """function(rows in memory), on all of the rows or on each part of them."""
+        return function(self)
+
+    def reduce(self, work: Callable[[Samples], _T], merge: Callable[[_T, _T], _T]) -> _T:  # noqa: ARG002
+        """work(rows in memory), on all of the rows, or on each part of them and then merged."""
+        return work(self)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Samples:
         """The samples function(x). The function leaves a row out by returning NaN."""
@@ -71,23 +135,26 @@ class Samples:
             with np.errstate(over="ignore"):  # Only the weight of a row that is left out can overflow.
                 weights = np.ldexp(weights, -self.weight_exponent)
         if self.drop_weightless:
-            x = np.where(weights > 0, x, np.nan)
+            x = np.where(weights > 0, x.T, np.nan).T
         for function in self.maps:
             x = function(x)
         return Chunk(x, weights)
 
     def bad_weight_error(self) -> InputError:
         """The error for the first unusable weight, once a pass has shown that there is one."""
+        position, weight = self.reduce(Samples._first_bad_weight, min)
+        return InputError(
+            f"weights holds {weight} at position {position}. "
+            "Weights must be finite and not negative: correct it, or mask that row."
+        )
+
+    def _first_bad_weight(self) -> tuple[float, float]:
         for first in range(0, len(self), CHUNK_ROWS):
             x, weights = self.take(slice(first, first + CHUNK_ROWS))
             counted = ~np.isnan(x).reshape(len(x), -1).any(axis=1)
-            bad = np.flatnonzero(counted & ~((weights >= 0) & (weights < np.inf)))
-            if len(bad):
-                break
-        return InputError(
-            f"weights holds {weights[bad[0]]} at position {first + bad[0]}. "
-            "Weights must be finite and not negative: correct it, or mask that row."
-        )
+            if len(bad := np.flatnonzero(counted & ~((weights >= 0) & (weights < np.inf)))):
+                return self.first_row + first + bad[0], weights[bad[0]]
+        return np.inf, 0.0
 
     def _floats(self, rows: slice | Ints) -> Floats:
         x = _floats(self.values[rows])

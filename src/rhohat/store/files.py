@@ -2,29 +2,50 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, TextIO
 
+import numpy as np
+
+from rhohat.arrays import Array
 from rhohat.errors import InputError
 from rhohat.store import netcdf, parquet
 from rhohat.store.atomic import replacing
 from rhohat.store.record import Record, to_columns
 
 
-def _write_csv(record: Record, path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.csv
+def write_columns(columns: Mapping[str, Array], text: TextIO) -> None:
+    """As CSV, with every digit. A missing number is an empty cell."""
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, columns))
+    for first in range(0, len(next(iter(columns.values()))), 2**16):
+        writer.writerows(zip(*(_cells(values[first : first + 2**16]) for values in columns.values()), strict=True))
 
-    columns = {_as_text(name): values for name, values in to_columns(record.table).items()}
-    texts = {name: list(map(_as_text, values)) for name, values in columns.items() if values.dtype.kind == "U"}
-    pyarrow.csv.write_csv(pa.table(columns | texts), path)
+
+def _cells(values: Array) -> list[Any]:
+    if values.dtype.kind == "U":
+        return list(map(_as_text, values.tolist()))
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        return np.where(np.isnan(values), "", values.astype(object)).tolist()
+    return (values.astype(str) if values.dtype.kind in "MO" else values).tolist()
+
+
+def _write_csv(record: Record, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as text:
+        write_columns(to_columns(record.table), text)
 
 
 def _as_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else str(text)
+    """An apostrophe keeps a spreadsheet from running a name as a formula. Control characters become escapes."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+][\d.]+", text)
+    return "'" * is_formula + "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _write_json(record: Record, path: Path) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -67,26 +69,59 @@ class BinSums(Tallied):
             self._running += other._running
             self._settled += other._settled
 
+    def merge_scaled(self, other: Self, factor: float) -> None:
+        """With the other's weights times `factor`. The tally is left as it is."""
+        weights, squares = other.totals()
+        self.include(*((weights, squares) if factor == 1 else (weights * factor, squares * factor**2)))
+
+    def include(self, weights: Array, squares: Array) -> None:
+        """Add sums in the form of `totals`."""
+        sums = np.stack([weights, squares], axis=-1) if self._weighted else weights
+        self._running[: sums.size] += sums.ravel().astype(self._running.dtype)
+
+    def to_state(self) -> Floats:
+        """The partial sums themselves, so that adding goes on to the same last bit."""
+        return np.concatenate([self._running, self._settled], dtype=float)
+
+    def restore(self, state: Floats) -> None:
+        self._running[:], self._settled[:] = np.split(state, [len(self._running)])
+
+    def shrink(self) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            copies = self._running.reshape(-1, self._size * (1 + self._weighted)).sum(axis=0)
+            self._running, self._settled = copies + (self._settled if self._weighted else 0), np.zeros(0)
+        del self._locator
+
     def totals(self) -> tuple[Array, Array]:
         """Σw and Σw², with [underflow, bin 1, ..., bin K, overflow] along each axis. Integers without weights."""
         if not self._weighted:
             counts = self._running.reshape(-1, self._size)[:, :-1].sum(axis=0).reshape(self._shape)
             return counts, counts
-        pairs = self._running.reshape(-1, self._size, 2)[:, :-1].sum(axis=0)
-        weights, squares = (pairs + self._settled.reshape(-1, 2)[:-1]).T
+        pairs = np.concatenate([self._running, self._settled]).reshape(-1, self._size, 2)
+        weights, squares = pairs[:, :-1].sum(axis=0).T
         return weights.reshape(self._shape).copy(), squares.reshape(self._shape).copy()
 
 
 def bin_sums(samples: Samples, edges: Floats) -> BinSums:
     """Bin sums of one variable that a census has already checked."""
-    locator = Locator.of(edges, len(samples))
-    return summarise(samples, lambda: BinSums(locator, samples.weights is not None))
+    return summarise(samples, empty_bins([edges], samples.expected_rows, samples.weights is not None))
 
 
 def checked_bin_sums(samples: Samples, edges: Sequence[Floats]) -> tuple[Samples, BinSums]:
     """For one array of edges on each axis."""
-    locator = Locator.of(edges[0], len(samples)) if len(edges) == 1 else JointLocator.of(edges, len(samples))
-    return checked_pass(samples, lambda: BinSums(locator, samples.weights is not None))
+    empty = empty_bins(edges, samples.expected_rows, samples.weights is not None)
+    samples, sums = checked_pass(samples, empty)
+    if digest := samples.digest:  # The points' own squares are not those of the rows that they stand for.
+        weights, squares = sums.totals()[0], summarise(replace(samples, weights=digest.squares), empty).totals()[0]
+        tally, sums = sums.tally, empty_bins(edges, len(samples), digest.weighted)()
+        sums.include(weights if digest.weighted else np.rint(weights), squares)
+        sums.tally = replace(tally, kept=round(digest.counts.sum()), missing=digest.missing)
+    return samples, sums
+
+
+def empty_bins(edges: Sequence[Floats], rows: int, weighted: bool) -> Callable[[], BinSums]:
+    locator = Locator.of(edges[0], rows) if len(edges) == 1 else JointLocator.of(edges, rows)
+    return functools.partial(BinSums, locator, weighted)
 
 
 @helper

@@ -14,7 +14,7 @@ from rhohat.engine.chunks import Chunk, Screened
 from rhohat.engine.jit import helper, jit, summing_helper
 from rhohat.engine.passes import Summary, summarise
 from rhohat.engine.per_sample import is_bad_weight
-from rhohat.errors import InputError
+from rhohat.errors import InputError, empty_error
 from rhohat.samples.rows import Samples
 
 if TYPE_CHECKING:
@@ -91,6 +91,8 @@ def checked_pass(samples: Samples, empty: Callable[[], _T]) -> tuple[Samples, _T
     tally = summary.tally
     if tally.bad_weights:
         raise samples.bad_weight_error()
+    if not tally.kept + tally.weightless + tally.missing:
+        raise empty_error()
     if not tally.kept and tally.weightless:
         raise InputError("The total weight is 0. Give at least one sample a positive weight.")
     if not tally.kept:
@@ -135,7 +137,13 @@ class Census(Tallied):
 def take_census(samples: Samples) -> tuple[Samples, Census]:
     """The census, and samples whose chunks hold only usable, positive weights."""
     samples, census = checked_pass(samples, Census)
-    if census.tally.weightless:
+    if digest := samples.digest:
+        present = ~np.isnan(samples.take(slice(None)).x)
+        census.tally = replace(census.tally, kept=round(digest.counts[present].sum()), missing=digest.missing)
+        census.squares = float(digest.squares[present].sum())
+        if not samples.maps and digest.extremes[0][0] <= digest.extremes[0][1]:
+            census.low, census.high = digest.extremes[0]
+    elif census.tally.weightless:
         tally = census.tally
         samples = replace(samples, drop_weightless=True)
         census = summarise(samples, Census)

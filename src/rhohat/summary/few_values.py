@@ -37,15 +37,23 @@ class FewValues(Summary):
         self._merged.append(found)
 
     def merge(self, other: Self) -> None:
-        self._merged += [other._found(), *other._merged]
+        parts = [part for part in (*self._merged, other._found(), *other._merged) if part is not None]
+        joined = np.concatenate([np.empty((4, 0)), *parts], axis=1)
+        values, sums = sum_by_key(joined[0], joined[1:])
+        fits = len(parts) > len(self._merged) + len(other._merged) and len(values) <= _MOST_VALUES
+        self._merged = [np.vstack([values, sums]) if fits else None]
+
+    def shrink(self) -> None:
+        self._merged.append(self._found())
+        self._table, self._used = np.empty(0), 0
 
     def points(self, frequency: bool) -> Points | None:
         """None if the values proved too many."""
-        parts = [part for part in (self._found(), *self._merged) if part is not None]
-        if len(parts) <= len(self._merged):
+        total = FewValues()
+        total.merge(self)
+        if (found := total._merged[0]) is None:
             return None
-        found = np.concatenate(parts, axis=1)
-        values, (counts, weights, squares) = sum_by_key(found[0], found[1:])
+        values, counts, weights, squares = np.ascontiguousarray(found)
         return Points(values, *((weights, weights, weights) if frequency else (weights, squares, counts)))
 
     def _found(self) -> Matrix | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rhohat.arrays import Floats, FloatsOut, IntsOut, Matrix, MatrixOut, SlotsOut
+from rhohat.arrays import NONE, Floats, FloatsOut, IntsOut, Matrix, MatrixOut, Slots, SlotsOut
 from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import Summary
@@ -67,17 +67,22 @@ class Lattice(Summary):
 
     def add_on(self, device: Device, chunk: Chunk) -> None:
         window = np.array([[1 / self.width, self._first, self._cells]])
-        sums, beyond = device.lattice(chunk, window, self._centre)
-        self._moments[: 4 * self._cells].reshape(-1, 4).T[...] += sums[:4]
+        cells, sums, beyond = device.lattice(chunk, window, self._centre)
+        self._moments[: 4 * self._cells].reshape(-1, 4)[cells] += sums[:4].T
         if len(self._squares):
-            self._squares[:-1] += sums[4]
+            self._squares[cells] += sums[4]
         self._add_beyond(beyond)
 
     def merge(self, other: Self) -> None:
         with np.errstate(invalid="ignore", over="ignore"):  # Rows that are left out may have any weight.
             self._moments += other._moments
             self._squares += other._squares
-        self._beyond += other._beyond
+        for cells in other._beyond:
+            self._keep_beyond(cells)
+
+    def shrink(self) -> None:
+        self._beyond, self._cells = [self.cells()], 0
+        self._moments, self._squares = np.zeros(4), np.zeros(0)
 
     def cells(self) -> tuple[Floats, Matrix]:
         """The left edges of the occupied cells, and their sums."""
@@ -98,16 +103,18 @@ class Lattice(Summary):
         if not len(chunk.x):
             return
         weights = chunk.weights if len(chunk.weights) else np.ones(len(chunk.x))
-        self._beyond.append(_sample_moments(chunk.x, weights, weights**2, self.width))
+        self._keep_beyond(_sample_moments(chunk.x, weights, weights**2, self.width))
+
+    def _keep_beyond(self, cells: tuple[Floats, Matrix]) -> None:
+        self._beyond.append(cells)
         if sum(len(lefts) for lefts, _ in self._beyond) > 2 * len(self._beyond[0][0]) + _SPILL_ROWS:
             self._beyond = [_joined(self._beyond)]
 
 
-def quadrature_points(lefts: Floats, sums: Matrix, width: float) -> Points:
-    """One or two points for each cell that have its four moments."""
-    rows = np.empty((5, 2 * len(lefts)))
-    values, weights, squares, counts, remainders = rows[:, : _quadrature(lefts, sums, width, rows)]
-    return Points(values, weights, squares, counts, remainders)
+def quadrature_points(lefts: Floats, sums: Matrix, width: float | Floats, counts: Floats = NONE) -> Points:
+    """One or two points for each cell that have its four moments. Unless given, a cell's count is Kish's."""
+    rows, widths = np.empty((5, 2 * len(lefts))), np.atleast_1d(width)
+    return Points(*rows[:, : _quadrature(lefts, sums, widths, counts, rows)])
 
 
 def condensed(points: Points, width: float) -> Points:
@@ -172,6 +179,21 @@ def _find_cells(x: Floats, scale: float, first: int, cells: int, places: SlotsOu
     return beyond
 
 
+@helper
+def add_unit_moments(
+    places: Slots, offsets: Floats, rows: int, stride: int, moments: FloatsOut, x: Floats, ahead: int
+) -> None:
+    """For rows without weights, in turn to two copies `stride` apart. Meanwhile fetch x from `ahead` on."""
+    for row in range(0, rows - 7, 8):
+        prefetch(x, ahead + row)
+        for lane in range(8):
+            d, place = offsets[np.uint64(row + lane)], np.int64(places[np.uint64(row + lane)])
+            add_vector(moments, place + (lane & 1) * stride, (1.0, d, d * d, d * d * d))
+    for row in range(rows & -8, rows):
+        d = offsets[row]
+        add_vector(moments, np.int64(places[row]), (1.0, d, d * d, d * d * d))
+
+
 @jit
 def _add(
     x: Floats,
@@ -206,23 +228,16 @@ def _add(
                 add_vector(moments, np.int64(places[row]) + (row & 1) * stride, (w, w * d, w * d * d, w * d * d * d))
                 squares[places[row] >> np.uint32(2)] += w * w
             continue
-        for row in range(0, rows - 7, 8):
-            prefetch(x, start + row + AHEAD)
-            for lane in range(8):
-                d, place = offsets[np.uint64(row + lane)], np.int64(places[np.uint64(row + lane)])
-                add_vector(moments, place + (lane & 1) * stride, (1.0, d, d * d, d * d * d))
-        for row in range(rows & -8, rows):
-            d = offsets[row]
-            add_vector(moments, np.int64(places[row]), (1.0, d, d * d, d * d * d))
+        add_unit_moments(places, offsets, rows, stride, moments, x, start + AHEAD)
     return len(x), spilled
 
 
 @jit
-def _quadrature(lefts: Floats, sums: Matrix, width: float, rows: MatrixOut) -> int:
+def _quadrature(lefts: Floats, sums: Matrix, widths: Floats, counts: Floats, rows: MatrixOut) -> int:
     """The two points are the roots of the cell's orthogonal polynomial of degree 2."""
     count = 0
     for cell in range(len(lefts)):
-        weight = sums[0, cell]
+        weight, width = sums[0, cell], widths[min(cell, len(widths) - 1)]
         mean = sums[1, cell] / weight
         variance = sums[2, cell] / weight - mean * mean
         lower, upper = 0.0, 0.0
@@ -237,7 +252,7 @@ def _quadrature(lefts: Floats, sums: Matrix, width: float, rows: MatrixOut) -> i
             rows[0, count] = lefts[cell] + offset
             rows[1, count] = share * weight
             rows[2, count] = share * sums[4, cell]
-            rows[3, count] = share * weight * weight / max(sums[4, cell], 1e-300)
+            rows[3, count] = share * (counts[cell] if len(counts) else weight * weight / max(sums[4, cell], 1e-300))
             rows[4, count] = offset - (rows[0, count] - lefts[cell])
             count += 1
     return count

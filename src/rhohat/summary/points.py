@@ -141,6 +141,8 @@ def sum_by_key(keys: Floats, columns: Matrix) -> tuple[Floats, Matrix]:
     """The sorted distinct keys, and for each the sum of its columns."""
     if not len(keys):
         return keys, columns
+    if (keys[1:] > keys[:-1]).all():
+        return keys, np.ascontiguousarray(columns)
     order = np.argsort(keys)
     keys = keys[order]
     starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))

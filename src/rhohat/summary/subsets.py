@@ -43,13 +43,19 @@ class Subset(Summary):
         chunk = self._pick(chunk)
         if self._halvings:
             chunk = chunk.only(np.flatnonzero(self._survives(chunk.x)))
-        self._parts.append(Points.of(chunk, self._frequency))
-        if sum(map(len, self._parts)) > 4 * len(self._parts[0]) + 2**16:
-            self.points()
+        self._keep([Points.of(chunk, self._frequency)])
 
     def merge(self, other: Self) -> None:
-        self._parts += other._parts
         self._halvings = max(self._halvings, other._halvings)
+        self._keep(other._parts)
+
+    def shrink(self) -> None:
+        self.points()
+
+    def _keep(self, parts: list[Points]) -> None:
+        self._parts += parts
+        if sum(map(len, self._parts)) > 4 * len(self._parts[0]) + 2**16:
+            self.points()
 
     def points(self) -> Points:
         points = Points.merged(self._parts)
@@ -90,7 +96,7 @@ def _rows_within(chunk: Chunk, limits: Matrix) -> Chunk:
 
 def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points, float]:
     """The distinct values, or an even sample of at most `limit`; and the share of them that this is."""
-    subset = summarise(samples, lambda: Subset(lambda chunk: chunk, samples.frequency, limit))
+    subset = summarise(samples, functools.partial(Subset, Chunk._make, samples.frequency, limit))
     return subset.points(), subset.fraction
 
 
@@ -112,7 +118,7 @@ def pilot_sample(samples: Samples, census: Census) -> Points:
     # Most rows are left out, or a few hold most of the weight, so that blind draws miss them.
     step = census.tally.weight / PILOT_ROWS
     pick = functools.partial(_draw_by_weight, step=step, frequency=samples.frequency)
-    return summarise(samples, lambda: Subset(pick, samples.frequency)).points()
+    return summarise(samples, functools.partial(Subset, pick, samples.frequency)).points()
 
 
 @functools.cache

@@ -13,15 +13,15 @@ import numpy as np
 from rhohat.arrays import Floats
 from rhohat.engine.chunks import Chunk
 from rhohat.engine.passes import Summary, summarise
-from rhohat.errors import InputError
+from rhohat.errors import InputError, NeedsEveryRowError
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.census import take_census
 from rhohat.summary.few_values import FewValues
 from rhohat.summary.lattice import Lattice
-from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of
+from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of, sum_by_key
 from rhohat.summary.subsets import distinct_values, pilot_sample, values_within
-from rhohat.summary.ties import Ties, find_ties
+from rhohat.summary.ties import Ties, find_ties, ties_among_cells
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
@@ -45,7 +45,7 @@ class Survey:
                 f"data reaches {max(self.low, self.high, key=abs):.3g}, and sums overflow past "
                 f"{_LARGEST_VALUE:g}. Mask that value if it stands for a missing one, or rescale the data."
             )
-        self.complete = self.tally.kept <= SMALL_ROWS
+        self.complete = self.tally.kept <= SMALL_ROWS or samples.digest is not None
         """Whether the pilot holds every sample."""
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Survey:
@@ -91,13 +91,26 @@ class Survey:
 
     @cached_property
     def ties(self) -> Ties:
-        return find_ties(self.pilot)
+        digest = self.samples.digest
+        return (
+            ties_among_cells(self.pilot, digest.repeats.steps[0])
+            if digest and not digest.exact
+            else find_ties(self.pilot)
+        )
 
     def rows(self) -> Points:
         """Every distinct value."""
+        if not (self.complete or self.samples.is_whole):
+            raise NeedsEveryRowError.of("This method", "ask for fewer quantiles or a larger tol")
         return self.pilot if self.complete else self._all_rows()
 
     def _all_rows(self) -> Points:
+        if digest := self.samples.digest:
+            x, weights = self.samples.take(slice(None))
+            sums = np.array([weights] * 3 if self.samples.frequency else [weights, digest.squares, digest.counts])
+            present = ~np.isnan(x)
+            values, sums = sum_by_key(*((x, sums) if present.all() else (x[present], sums[:, present])))
+            return Points(values, *sums)
         if len(self.samples) <= SMALL_ROWS:
             return Points.of(self.samples.take(slice(None)), self.samples.frequency)
         return distinct_values(self.samples)[0]

@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from rhohat.arrays import Flags, Floats
-from rhohat.summary.points import Points
+from rhohat.arrays import Flags, Floats, Matrix
+from rhohat.samples.digest import Repeats
+from rhohat.summary.points import Points, sum_by_key
 
 _MOST_COPIES = 8
 """A selector cannot tell more copies of a value apart than this, once they are spread over one step."""
@@ -50,6 +51,24 @@ def find_ties(points: Points) -> Ties:
         # Single precision collides by chance, far below any bandwidth.
         return Ties() if tied_pairs < 0.05 * len(points) else Ties("repeated")
     return Ties("repeated", 0.0, atoms)
+
+
+def repeats_in(rows: Matrix, counts: Floats) -> Repeats:
+    """For distinct rows, as a row of values for each axis, and how often each occurs."""
+    if len(rows) == 1 and counts.max() <= 1:
+        return Repeats((0.0,))
+    found = []
+    for values in rows:
+        distinct, (sums,) = sum_by_key(values[np.isfinite(values)], counts[None, np.isfinite(values)])
+        found.append(find_ties(Points(distinct, sums, sums, sums)))
+    ordinary = counts[~np.isin(rows[0], found[0].atoms)]
+    copies = float(ordinary @ ordinary / ordinary.sum()) if all(own.kind == "repeated" for own in found) else 1.0
+    return Repeats(tuple(own.step for own in found), copies)
+
+
+def ties_among_cells(points: Points, step: float) -> Ties:
+    """For points that each stand for many values, where only an atom still shows. The step was found earlier."""
+    return Ties("rounded" if step else "none", step, tuple(points.values[_atoms(points)].tolist()))
 
 
 def counted_once(points: Points, rows: Flags | bool = True) -> Points:

@@ -144,8 +144,11 @@ class Device:
             return sums, (int(missing), 0, 0, rows - missing, 1.0)
         return sums, (int(missing), 0, 0, total, float(found[kinds * cells + 3 :].max()))
 
-    def lattice(self, chunk: Chunk, window: Matrix, centre: int) -> tuple[Matrix, Chunk]:
-        """The sums of `binning.lattice_kernel`, and the rows beyond its window. Most lie near the cell `centre`."""
+    def lattice(self, chunk: Chunk, window: Matrix, centre: int) -> tuple[Any, Matrix, Chunk]:
+        """Some cells that include the occupied ones, their sums by `binning.lattice_kernel`, and the rows beyond.
+
+        Most rows lie near the cell `centre`.
+        """
         axes, weighted, cells = len(window), bool(len(chunk.weights)), int(window[:, 2].prod())
         sums = cupy.empty(((4 if axes == 1 else 10) + weighted, cells))
         near = _near_cells(cells, centre, self._shared_bytes // (8 * len(sums)))
@@ -159,7 +162,10 @@ class Device:
             binning.lattice_kernel(axes, weighted)((blocks,), 1024, (*arguments, beyond), shared_bytes)
 
         beyond = _listed(chunk, launch)
-        return sums.get(), beyond
+        if axes == 1:
+            return slice(cells), sums.get(), beyond
+        occupied = cupy.flatnonzero(sums[0])
+        return occupied.get(), sums[:, occupied].get(), beyond
 
     def evaluate_pieces(
         self, t: Any, bounds: Floats, breaks: Floats, coefficients: Matrix, outside: tuple[float, ...]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from rhohat.density.support import Support, declared_support, detect_support
 from rhohat.engine.devices import device_named
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import CLOSED_FORM
+from rhohat.kde.cell_error import plane_error
 from rhohat.kde.joint import bandwidth
 from rhohat.kde.joint.box import Box
+from rhohat.kde.joint.condensing import cells_for, condenses, widths_across
 from rhohat.kde.joint.density import JointKde
 from rhohat.kde.joint.estimate import Adaptation, Estimate
 from rhohat.kde.joint.mixture import Mixture
@@ -25,6 +28,7 @@ from rhohat.kde.joint.options import JointOptions
 from rhohat.kde.joint.selection_rows import SEED, SelectionRows
 from rhohat.kde.report import describe_weights
 from rhohat.samples.rows import Samples
+from rhohat.summary.cell_shapes import CellShapes
 from rhohat.summary.census import Census, take_census
 from rhohat.summary.survey import Survey
 from rhohat.summary.ties import Ties
@@ -33,70 +37,132 @@ _MOST_AXES_DETECTED = 4
 """Each bounded axis multiplies the number of mirror images, so above this many only declared bounds are used."""
 
 
-def build_joint(samples: Samples, options: JointOptions, decay: dict[str, Any] | None, started: float) -> JointKde:
+def build_joint(samples: Samples, options: JointOptions, started: float) -> JointKde:
+    condensing = condenses(samples, options)
     first, census = take_census(samples.column(0))
-    rows, weights = _gathered(samples, first, census)
+    samples = replace(samples, weight_exponent=first.weight_exponent)
     total = census.tally.weight
     size = samples.n_eff or (total if samples.frequency else total**2 / census.squares)
-    chooses = options.matrix is None or isinstance(options.pilot, str)
-    surveys = [Survey(samples.column(j)) if chooses or options.support[j] else None for j in range(rows.shape[1])]
+    looks = options.chooses or condensing
+    surveys = [Survey(samples.column(j)) if looks or own else None for j, own in enumerate(options.support)]
     supports = [_support(survey, options, axis) for axis, survey in enumerate(surveys)]
-    box = _box(supports, options)
-    ties = [survey.ties if survey else Ties() for survey in surveys]
-    data = SelectionRows.of(rows, weights, samples.frequency, samples.n_eff, ties, box) if chooses else None
-    plain = SelectionRows(rows, weights / total, size)
+    box, ties = _box(supports, options), [survey.ties if survey else Ties() for survey in surveys]
+
+    def chosen_on(rows: Matrix, weights: Floats, cells: CellShapes | None) -> _Choice:
+        return _choose(samples, options, SelectionRows(rows, weights / total, size), weights, ties, box, cells)
+
+    if condensing:
+        counted = replace(samples, drop_weightless=first.drop_weightless)
+        choice = _on_a_lattice(counted, [survey for survey in surveys if survey], options, chosen_on)
+    else:
+        choice = chosen_on(*_gathered(samples, first, census), samples.digest.shapes if samples.digest else None)
+    estimate = _estimate(choice, options, box, samples.device)
+    facts = describe_samples("kde", samples, census.tally, size) | _describe(
+        samples, options, estimate, choice, supports, ties
+    )
+    bound = facts["accuracy"]["error_bound"]
+    facts["qc"] = {
+        "Z": estimate.mass,
+        "eps_norm": options.eps_norm,
+        "runtime_ms": 1e3 * (time.perf_counter() - started),
+        "notes": [f"The error bound, {bound:.1g} of the peak, is above tol."] * (bound > max(options.tol, 1e-10)),
+    }
+    return JointKde(samples.axes, facts, estimate, choice.treated or choice.plain)
+
+
+class _Choice(NamedTuple):
+    plain: SelectionRows
+    treated: SelectionRows | None
+    matrix: Matrix
+    pilot: Matrix
+    error: float
+    """What was lost where the rows are a lattice's points."""
+
+
+def _choose(
+    samples: Samples,
+    options: JointOptions,
+    plain: SelectionRows,
+    weights: Floats,
+    ties: list[Ties],
+    box: Box,
+    cells: CellShapes | None,
+) -> _Choice:
+    """`cells` are those that the rows stand for, if they do."""
+    treated = None
+    if options.chooses and cells is not None and (cells.deviations > 0).any():
+        # Each point is many different rows. Jitter needs their number, and nothing is a duplicate.
+        rounded = [own if own.step else Ties() for own in ties]
+        jittered = any(own.step for own in ties)
+        treated = SelectionRows.of(plain.rows, plain.shares * plain.size, jittered, plain.size, rounded, box)
+    elif options.chooses:
+        counts_rows = samples.frequency or (not samples.is_weighted and (samples.digest or cells) is not None)
+        treated = SelectionRows.of(plain.rows, weights, counts_rows, samples.n_eff, ties, box)
     names = [f"{axis.name!r}" if axis.name else str(number) for number, axis in enumerate(samples.axes)]
 
     def matrix_for(given: Matrix | str) -> Matrix:
         if not isinstance(given, str):
             return given
-        assert data is not None
+        assert treated is not None
         if given in CLOSED_FORM:
             return bandwidth.closed_form(given, plain, options.structure, names) * options.kernel.factor**2
         bandwidth.reference(plain, options.structure, names, trim=True)  # Jitter would hide a collinearity.
-        return _floored(bandwidth.selected(given, data, options.structure, names), ties) * options.kernel.factor**2
+        return _floored(bandwidth.selected(given, treated, options.structure, names), ties) * options.kernel.factor**2
 
     matrix = matrix_for(options.rule or "auto" if options.matrix is None else options.matrix)
-    root, device = np.linalg.cholesky(matrix), device_named(samples.device)
-    estimate = Estimate(Mixture(rows, plain.shares, root, options.kernel, options.tol, device=device), box, box)
+    pilot = matrix if options.pilot is None else matrix_for(options.pilot)
+    return _Choice(plain, treated, matrix, pilot, 0.0 if cells is None else plane_error(cells, matrix))
+
+
+def _on_a_lattice(
+    samples: Samples, surveys: list[Survey], options: JointOptions, chosen_on: Callable[..., _Choice]
+) -> _Choice:
+    """A guess at the bandwidth says how fine a lattice to make. If the result proves it too coarse, make another."""
+    _refuse_extremes(max(survey.census.infinite for survey in surveys), max(max(-s.low, s.high) for s in surveys))
+    lows, highs = np.array([(survey.low, survey.high) for survey in surveys]).T
+    guess = np.array([survey.pilot.scales.spread * survey.size ** (-1 / 6) for survey in surveys])
+    widths = guess if options.matrix is None else widths_across(options.matrix)
+    for _ in range(3):
+        cells = cells_for(samples, surveys[0].tally.kept, widths, options.tol)
+        points = cells.quadrature()
+        choice = chosen_on(np.clip(points.rows, lows, highs), points.weights, cells)
+        finer = np.minimum(widths_across(choice.matrix), widths)
+        if choice.error <= 0.4 * options.tol or (finer > widths / 1.5).all():
+            break
+        widths = finer
+    return choice
+
+
+def _estimate(choice: _Choice, options: JointOptions, box: Box, device: str | None) -> Estimate:
+    rows, root = choice.plain, np.linalg.cholesky(choice.matrix)
+    mixture = Mixture(rows.rows, rows.shares, root, options.kernel, options.tol, device=device_named(device))
+    estimate = Estimate(mixture, box, box)
     if (estimate.widths > 100 * np.diff(box.bounds).ravel()).any():
         raise InputError("h is over 100 times the length of the support. Use a smaller h.")
-    pilot = matrix if options.pilot is None else matrix_for(options.pilot)
-    if options.adaptive:
-        pilot_estimate = replace(
-            estimate, mixture=replace(estimate.mixture, root=np.linalg.cholesky(pilot), tol=options.tol / 4)
-        )
-        estimate = estimate.adapted(Adaptation(pilot_estimate, options.alpha), options.adaptive == "balloon")
-    facts = describe_samples("kde", replace(samples, weight_exponent=first.weight_exponent), census.tally, size)
-    facts |= _describe(samples, options, estimate, matrix, supports, ties, decay)
-    facts["pilot"] = (
-        {"method": options.adaptive, "alpha": options.alpha, "h0": pilot}
-        if options.adaptive
-        else dict.fromkeys(("method", "alpha", "h0"))
-    )
-    facts["qc"] = {
-        "Z": estimate.mass,
-        "eps_norm": options.eps_norm,
-        "runtime_ms": 1e3 * (time.perf_counter() - started),
-        "notes": [],
-    }
-    return JointKde(samples.axes, facts, estimate, data or plain)
+    if not options.adaptive:
+        return estimate
+    pilot = replace(estimate, mixture=replace(mixture, root=np.linalg.cholesky(choice.pilot), tol=options.tol / 4))
+    return estimate.adapted(Adaptation(pilot, options.alpha), options.adaptive == "balloon")
 
 
-def _gathered(samples: Samples, first: Samples, census: Census) -> tuple[Matrix, Floats]:
-    """Our own copy of the rows that count."""
-    rows, weights = replace(samples, weight_exponent=first.weight_exponent).take(slice(None))
-    if census.tally.kept < len(rows):
-        kept = ~np.isnan(first.take(slice(None)).x)
-        rows, weights = rows[kept], weights[kept] if len(weights) else weights
-    if not -1e150 < rows.min() <= rows.max() < 1e150:
-        infinite = int(np.isinf(rows).any(axis=1).sum())
+def _refuse_extremes(infinite: int, largest: float) -> None:
+    if infinite or not largest < 1e150:
         problem = (
             f"{infinite:,} of the samples are infinite"
             if infinite
             else "data reaches 1e150, where its square overflows"
         )
         raise InputError(f"{problem}. Correct that, or leave those rows out with mask.")
+
+
+def _gathered(samples: Samples, first: Samples, census: Census) -> tuple[Matrix, Floats]:
+    """Our own copy of the rows that count."""
+    rows, weights = samples.take(slice(None))
+    if census.tally.missing + census.tally.weightless:
+        kept = ~np.isnan(first.take(slice(None)).x)
+        rows, weights = rows[kept], weights[kept] if len(weights) else weights
+    if not (largest := max(-rows.min(), rows.max())) < 1e150:
+        _refuse_extremes(int(np.isinf(rows).any(axis=1).sum()), largest)
     own = np.ascontiguousarray(rows) if rows.flags.owndata else np.array(rows, order="C")
     return own, np.array(weights) if len(weights) else np.broadcast_to(1.0, len(rows))
 
@@ -138,28 +204,29 @@ def _describe(
     samples: Samples,
     options: JointOptions,
     estimate: Estimate,
-    matrix: Matrix,
+    choice: _Choice,
     supports: list[Support],
     ties: list[Ties],
-    decay: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    mixture = estimate.mixture
+    mixture, matrix = estimate.mixture, choice.matrix
+    pilot = (options.adaptive, options.alpha, choice.pilot) if options.adaptive else (None,) * 3
     return {
         "K": options.kernel.line.name,
         "kernel_form": "product" if options.kernel.product else "spherical",
         "bandwidth": {"type": options.structure, "h": np.sqrt(np.diag(matrix)), "H": matrix, "space": "x"},
         "selection": options.rule or "auto" if options.matrix is None else "fixed",
+        "pilot": dict(zip(("method", "alpha", "h0"), pilot, strict=True)),
         "support": {
             "type": [support.shape for support in supports],
             "boundary": estimate.box.methods,
             "params": {"a": [own.bounds[0] for own in supports], "b": [own.bounds[1] for own in supports]},
             "source": [support.source for support in supports],
         },
-        "weights": describe_weights(samples, decay),
+        "weights": describe_weights(samples),
         "ties": {"kind": [own.kind for own in ties], "delta": [own.step or None for own in ties]},
         "accuracy": {
             "tol": options.tol,
-            "error_bound": mixture.error_bound,
+            "error_bound": mixture.error_bound + choice.error,
             "summary": "lattice" if mixture.uses_lattice else "samples",
             "pilot_seed": SEED,
         },

@@ -78,6 +78,11 @@ class JointOptions:
             eps_norm=check_number(given["eps_norm"], "eps_norm", 0, 1),
         )
 
+    @property
+    def chooses(self) -> bool:
+        """Whether any bandwidth is to come from the data."""
+        return self.matrix is None or isinstance(self.pilot, str)
+
 
 def _matrix(h: Any, axes: tuple[Axis, ...], name: str) -> Matrix:
     """From one number, one for each axis, or H itself."""

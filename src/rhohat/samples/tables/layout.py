@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rhohat.errors import InputError
-from rhohat.samples.number_text import MISSING, readings
+from rhohat.samples.tables.number_text import MISSING, readings
 
 # A comma comes last: in a file that has another delimiter, it is part of the numbers or the text.
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
-_ROWS_EXAMINED = 300
+ROWS_EXAMINED = 300
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Layout:
         return [column for column in range(len(self.names)) if _mostly_numbers(self.cells(column))]
 
 
+def with_single_blanks(text: bytes) -> bytes:
+    return re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", text))
+
+
 def same_name(first: str, second: str) -> bool:
     return "".join(first.casefold().replace("_", " ").split()) == "".join(second.casefold().replace("_", " ").split())
 
@@ -44,7 +49,18 @@ def find_layout(head: str, wanted: Sequence[str], delimiter: str | None, header:
     first_line = head.partition("\n")[0].strip()
     stated = first_line[4:] if len(first_line) == 5 and first_line.startswith("sep=") else None  # As Excel reads it.
     delimiter = delimiter or stated or _find_delimiter(head, wanted)
-    numbered = _split(head, delimiter)[1 if stated else 0 :]
+    return layout_of(_split(head, delimiter)[1 if stated else 0 :], delimiter, wanted, header)
+
+
+def is_enough_for_layout(head: str) -> bool:
+    """Whether the last line has a number in it, and so is likely to be data."""
+    return any(map(readings, re.split(r"[\s,;|\"]+", head.strip().rpartition("\n")[2])))
+
+
+def layout_of(
+    numbered: list[tuple[int, int, list[str]]], delimiter: str, wanted: Sequence[str], header: bool | None
+) -> Layout:
+    """From the rows that are not blank, each with the number of lines before it and through it."""
     if not numbered:
         raise InputError("it is empty. Pass a file with at least one row of data")
     rows = [cells for _, _, cells in numbered]
@@ -66,13 +82,15 @@ def find_layout(head: str, wanted: Sequence[str], delimiter: str | None, header:
 
 def _split(head: str, delimiter: str) -> list[tuple[int, int, list[str]]]:
     """The rows that are not blank, each with the number of lines before it and through it."""
+    if delimiter == " ":  # Any run of blanks.
+        head = with_single_blanks(head.encode()).decode()
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     rows, before = [], 0
     for row in reader:
         if any(cells := [cell.strip() for cell in row]):
             rows.append((before, reader.line_num, cells))
         before = reader.line_num
-        if len(rows) == _ROWS_EXAMINED:
+        if len(rows) == ROWS_EXAMINED:
             break
     return rows
 
@@ -85,7 +103,15 @@ def _find_delimiter(head: str, wanted: Sequence[str]) -> str:
             break
         if later and sum(len(row) > 1 for row in later) > len(later) / 2:
             return delimiter
-    return _NO_DELIMITER
+    return " " if _is_aligned_by_blanks(head) else _NO_DELIMITER
+
+
+def _is_aligned_by_blanks(head: str) -> bool:
+    """Whether most lines are several fields and no single value, such as 1 500 or a date with its time."""
+    lines = [cells[0] for _, _, cells in _split(head, _NO_DELIMITER)]
+    later = lines[len(lines) // 2 :]
+    fitting = [line for line in later if sum(bool(readings(cell)) for cell in line.split()) > 1 and not readings(line)]
+    return len(fitting) > len(later) / 2 and len({len(line.split()) for line in fitting}) == 1
 
 
 def _is_one_column_with_commas(head: str, rows: list[list[str]], wanted: Sequence[str]) -> bool:

@@ -1,0 +1,1 @@
+"""One density for each group of rows, made so that they can be compared."""

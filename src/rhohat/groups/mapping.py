@@ -1,0 +1,132 @@
+"""`Groups`: what `by_group` returns."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from rhohat.density.manifest import describe_origin, plain
+from rhohat.density.pdfref import PdfRef
+from rhohat.groups.pictures import draw_curves, draw_regions
+from rhohat.plot.figure import add_legend, current_axes, look_of
+from rhohat.plot.notebook import card
+from rhohat.store.files import holds_model, write_record
+from rhohat.store.record import Record, Variable, to_columns, to_dataset, with_prefix
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+
+class GroupFailedWarning(UserWarning):
+    """A group has no density, though the others do."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(Mapping[Any, PdfRef]):
+    """A mapping from each label, in sorted order, to its density."""
+
+    KIND: ClassVar[str] = "groups"
+
+    _densities: dict[Any, Any]
+    failed: dict[Any, str]
+    """For each group that has no density, the cause."""
+    by: str | None
+    """The name of the column of labels."""
+    unlabelled: int
+    """The number of rows that were left out for having no label."""
+
+    def __getitem__(self, label: Any) -> PdfRef:
+        if label in self.failed:
+            raise KeyError(f"The group {label!r} has no density. {self.failed[label]}")
+        return self._densities[label]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._densities)
+
+    def __len__(self) -> int:
+        return len(self._densities)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest of each group, under `groups`, with its label as `group`."""
+        return self._manifest_of([density.manifest for density in self.values()])
+
+    def plot(
+        self, ax: Axes | None = None, *, levels: float | Sequence[float] = (), log: bool | None = None, **style: Any
+    ) -> Axes:
+        """The densities overlaid, each in its own colour and dashes. For several variables, their regions."""
+        return self._plot(ax, np.ravel(levels).tolist(), [None] * len(self), log, style)
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The groups' tables one after another, with each row's label in `group`."""
+        record = self._record(False, False)
+        return to_dataset(record.table, record.manifest)
+
+    def save(self, path: str | os.PathLike[str], *, samples: bool = False) -> None:
+        """Write all the groups to one file, as a density's `save` does."""
+        write_record(self._record(samples, holds_model(path)), path)
+
+    def __repr__(self) -> str:
+        labels = ", ".join(map(repr, list(self)[:8])) + ", ..." * (len(self) > 8)
+        failed = f"; failed: {', '.join(map(repr, self.failed))}" if self.failed else ""
+        return f"Groups({next(iter(self.values())).KIND}{f' by {self.by}' if self.by else ''}: {labels}{failed})"
+
+    def _repr_html_(self) -> str:
+        return card(repr(self), [(str(label), repr(own)) for label, own in list(self.items())[:20]], self.plot)
+
+    def _plot(
+        self, ax: Axes | None, levels: list[float], bands: list[Any], log: bool | None, style: dict[str, Any]
+    ) -> Axes:
+        ax, members = current_axes(ax), list(self.values())
+        looks = [look_of(number) | style for number in range(len(self))]
+        is_line = len(members[0]._axes) == 1
+        lines = (
+            draw_curves(members, looks, ax, levels, bands, log) if is_line else draw_regions(members, looks, ax, levels)
+        )
+        add_legend(ax, lines, [str(label) for label in self], self.by)
+        return ax
+
+    def _manifest_of(self, manifests: list[dict[str, Any]]) -> dict[str, Any]:
+        first = manifests[0]
+        return describe_origin(self.KIND, None) | {
+            "timing": first["timing"],
+            "provenance": first["provenance"],
+            "by": self.by,
+            "unlabelled": self.unlabelled,
+            "failed": [{"group": plain(label), "error": cause} for label, cause in self.failed.items()],
+            "groups": [{"group": plain(label)} | own for label, own in zip(self, manifests, strict=True)],
+        }
+
+    def _record(self, samples: bool, whole: bool) -> Record:
+        return self._record_of([density._record(samples, whole) for density in self.values()])
+
+    def _record_of(self, members: list[Record]) -> Record:
+        tables = [to_columns(member.table) for member in members]
+        labels = np.repeat([str(label) for label in self], [len(next(iter(table.values()))) for table in tables])
+        table = {"group": Variable.described(labels, self.by or "group", None, ("row",))}
+        for name in tables[0]:
+            described = members[0].table.get(name) or members[0].table[name.rpartition("_")[0]]
+            attrs = {key: value for key, value in described.attrs.items() if key != "bounds"}
+            table[name] = Variable(("row",), np.concatenate([own[name] for own in tables]), attrs)
+        manifest = self._manifest_of([json.loads(member.manifest) for member in members])
+        arrays = {f"group{j}_{name}": own for j, member in enumerate(members) for name, own in member.arrays.items()}
+        return Record(
+            self.KIND, json.dumps(manifest), {"members": [member.settings for member in members]}, arrays, table
+        )
+
+    @classmethod
+    def _from_record(cls, record: Record, restored: Callable[[Record], Any]) -> Self:
+        manifest, densities = json.loads(record.manifest), {}
+        for j, (own, settings) in enumerate(zip(manifest["groups"], record.settings["members"], strict=True)):
+            label = own.pop("group")
+            densities[label] = restored(
+                Record(own["kind"], json.dumps(own), settings, with_prefix(record.arrays, f"group{j}_"))
+            )
+        failed = {own["group"]: own["error"] for own in manifest["failed"]}
+        return cls(densities, failed, manifest["by"], manifest["unlabelled"])

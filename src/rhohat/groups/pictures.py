@@ -1,0 +1,58 @@
+"""Several densities in one figure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhohat.density.joint_pictures import on_figure_axes
+from rhohat.density.pictures import axis_label
+from rhohat.plot.figure import draw
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_FILLED = 5
+
+
+def draw_curves(
+    members: list[Any], looks: list[dict[str, Any]], ax: Axes, levels: list[float], bands: list[Any], log: bool | None
+) -> list[Any]:
+    """The axis is logarithmic if most of the estimators chose that."""
+    if log is None:
+        log = 2 * sum(member._picture().log for member in members) > len(members)
+    log = log and all(member._picture().can_be_log for member in members)
+    pictures, lines = [member._picture(log) for member in members], []
+    beyond = max(picture.mass_beyond for picture in pictures)
+    for member, picture, look, band in zip(members, pictures, looks, bands, strict=True):
+        drawing = picture.drawing([(mass, member.hdr(mass)) for mass in sorted(levels, reverse=True)], band)
+        remark = f"up to {beyond:.1%} of a group's mass is not drawn" if beyond > 1e-3 else ""
+        draw(
+            replace(drawing, filled=drawing.filled and len(members) <= _MOST_FILLED, remark=remark),
+            ax,
+            look,
+            overlaid=True,
+        )
+        lines.append(ax.lines[-1])
+    return lines
+
+
+def draw_regions(members: list[Any], looks: list[dict[str, Any]], ax: Axes, levels: list[float]) -> list[Any]:
+    masses, lines = sorted(levels or [0.68, 0.95], reverse=True), []
+    for member, look in zip(members, looks, strict=True):
+        plane = member if len(member._axes) == 2 else member.marginal([0, 1])
+        for depth, mass in enumerate(masses):
+            outlines = on_figure_axes(plane.hdr(mass).contours, plane._axes)
+            path = np.concatenate([np.vstack([line, [np.nan, np.nan]]) for line in outlines])
+            (line,) = ax.plot(*path.T, **look)
+            line.set_linewidth(look.get("linewidth", 0.9 + 0.9 * depth))
+        lines.append(line)
+    for side, axis, dim in zip((ax.xaxis, ax.yaxis), plane._axes, "xy", strict=True):
+        side.set_label_text(axis_label(axis, dim), parse_math=False)
+        if axis.time == "instant":
+            side.axis_date()
+    held = " and ".join(f"{100 * mass:g}%" for mass in reversed(masses))
+    ax.set_title(f"regions that hold {held} of each group", loc="right", fontsize="small", color="0.35")
+    return lines

@@ -1,0 +1,41 @@
+"""`Digest`: what is known about rows that are gone, and that a few weighted points now stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from rhohat.arrays import Floats
+
+
+class Repeats(NamedTuple):
+    """Why values repeated, as it was seen while they were still kept exactly."""
+
+    steps: tuple[float, ...]
+    """What each axis is rounded to, or 0."""
+    copies: float = 1.0
+    """How often a row occurs, if rows are duplicated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    squares: Floats
+    counts: Floats
+    """For each point, the Σw² and the number of its rows."""
+    missing: int
+    weighted: bool
+    extremes: tuple[tuple[float, float], ...]
+    """Of the finite values on each axis."""
+    exact: bool
+    """Whether each point's rows all have its value."""
+    repeats: Repeats
+    cells_at: tuple[Callable[[Floats], tuple[Floats, Floats]], ...] = ()
+    """For each axis, the left ends and the widths of the cells that hold some values. Empty if no cell hides any."""
+    shapes: Any = None
+    """The lattice's `CellShapes`."""
+
+    def column(self, number: int) -> Digest:
+        own = slice(number, number + 1)
+        repeats = Repeats(self.repeats.steps[own], self.repeats.copies)
+        return replace(self, extremes=self.extremes[own], repeats=repeats, cells_at=self.cells_at[own])

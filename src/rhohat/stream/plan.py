@@ -1,0 +1,81 @@
+"""`Plan`: what a stream must keep for its estimator, which is settled when the first rows show their columns."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rhohat.arrays import Floats
+from rhohat.bayes.build import known_cuts
+from rhohat.errors import InputError, NeedsEveryRowError
+from rhohat.histogram.edges import known_edges
+from rhohat.kde.build import kde_build
+from rhohat.kde.joint.condensing import refuse_without_rows
+from rhohat.kde.joint.options import JointOptions
+from rhohat.kde.options import Options
+from rhohat.samples.per_axis import range_per_axis
+from rhohat.samples.rows import Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    smooths: bool
+    """Whether the estimator needs the shape of each cell, and not only its weight."""
+    edges: list[Floats] | None
+    """If they do not depend on the data, the rows are counted between these."""
+    has_lattice: bool
+    limits: list[tuple[float, float]] | None
+    """What every value must lie within; None if even an infinite one will do."""
+
+    @classmethod
+    def of(cls, estimator: str, options: Mapping[str, Any], pattern: Samples, keeps_rows: bool) -> Plan:
+        if estimator == "hist":
+            edges = known_edges(pattern, options.get("edges", "fd"), options.get("range"))
+            if edges and options.get("flow") and not keeps_rows:
+                raise NeedsEveryRowError.of("flow=True beside fixed edges", "give the stream max_samples")
+            plan = cls(False, edges, edges is None, None)
+        elif estimator == "bayes":
+            edges = known_cuts(pattern.axes, options)
+            limits = [(own[0], own[-1]) for own in edges] if edges else _declared(pattern, options)
+            plan = cls(False, edges, len(pattern.axes) <= 2 or not edges, limits)
+        else:
+            _check_kde(pattern, options, keeps_rows)
+            plan = cls(True, None, True, _declared(pattern, {} if options.get("noise") else options))
+        if plan.has_lattice and len(pattern.axes) > 2 and not keeps_rows:
+            raise NeedsEveryRowError.of("Choosing bins on more than two axes", "give the stream edges or max_samples")
+        return plan
+
+    def check(self, extremes: list[tuple[float, float]], infinite: int) -> None:
+        """Refuse a batch that would spoil every later density."""
+        if max(max(-low, high) for low, high in extremes) > (1e305 if len(extremes) == 1 else 1e150):
+            raise InputError("The batch has a value so large that sums overflow. Mask it, or rescale the data.")
+        if self.limits is None:
+            return
+        if infinite:
+            raise InputError(f"{infinite:,} of the samples are infinite. Correct them, or leave them out with mask.")
+        for (low, high), (least, most) in zip(extremes, self.limits, strict=True):
+            if low < least or high > most:
+                raise InputError(
+                    f"The batch runs from {low:.10g} to {high:.10g}, outside the support ({least:.10g}, {most:.10g}). "
+                    "Widen the support, or mask those samples."
+                )
+
+
+def _declared(pattern: Samples, options: Mapping[str, Any]) -> list[tuple[float, float]]:
+    pairs = zip(pattern.axes, range_per_axis(options.get("support"), len(pattern.axes), "support"), strict=True)
+    return [(-math.inf, math.inf) if pair is None else axis.to_interval(pair, "support") for axis, pair in pairs]
+
+
+def _check_kde(pattern: Samples, options: Mapping[str, Any], keeps_rows: bool) -> None:
+    given = {name: own.default for name, own in inspect.signature(kde_build).parameters.items()} | dict(options)
+    if len(pattern.axes) == 1:
+        line = Options.checked(pattern.axis, **given)
+        if not keeps_rows:
+            line.refuse_without_rows()
+    else:
+        joint = JointOptions.checked(pattern.axes, **given)
+        if not keeps_rows:
+            refuse_without_rows(joint)
