@@ -175,3 +175,11 @@ def test_a_progress_bar_shows_only_on_a_terminal(run, monkeypatch, is_terminal):
     monkeypatch.setenv("TERM", "xterm")
     _, out, err = run("hist", FAITHFUL, "-c", "waiting", "--json")
     assert ("Reading" in err, json.loads(out)["N"]) == (is_terminal, 272)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["hist --rule log --band 0.9", "kde --log --levels 0.5", "bayes --log", "kde --no-log"]
+)
+def test_logarithmic_axes(run, tmp_path, arguments):
+    status, _, _ = run(*arguments.split(), EXAMPLES / "diamonds.csv", "-c", "price", "--plot", "p.svg")
+    assert (status, "per decade" in (tmp_path / "p.svg").read_text("utf-8")) == (0, "--no-log" not in arguments)

@@ -103,3 +103,9 @@ def test_the_commands_that_read_a_result_take_groups(run):
     )
     assert run("verify", "g.nc")[0] == run("show", "g.nc", "--modes", "--plot", "g.pdf")[0] == 0
     assert [line.split(",")[0] for line in run("eval", "g.nc", "--ppf", 0.5)[1].splitlines()] == ["group", *SPECIES]
+
+
+def test_groups_are_smoothed_in_one_coordinate():
+    groups = rh.by_group("kde", pd.read_csv(EXAMPLES / "diamonds.csv")[["price", "cut"]], "cut")
+    assert {density.options["transform"] for density in groups.values()} == {"log"}
+    assert groups.plot(Figure().subplots()).get_xscale() == "log"

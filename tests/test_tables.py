@@ -58,6 +58,7 @@ def zipped(file):
         "sep=;\nid;body mass\na;1 500,5\nb;2,25\nc;\nd;−3\n",
         "id\t Body_Mass \na\t 1500.5\nb\t2.25 \nc\tn/a\nd\t-3\n",
         'Survey, 2024\nTitle,\n\nid,body mass\n\na,"1,500.5"\n,\nb,2.25\n  \nc,NaN\n"d\ne",-3e0\n,\n',
+        "```csv\nid,body mass\na,１５００．５\nb,2.25\nc,\nd,-3\n```\n",
         "body mass\n1500,5\n2,25\nNA\n-3\n",
         "Title\n\nbody mass\n1500.5\n2.25\nNA\n-3\n",
     ],

@@ -42,7 +42,7 @@ class Picture:
             raise InputError(
                 "A logarithmic axis needs a density of positive numbers. Leave log out, or give a support."
             )
-        return replace(picture, log=picture._is_in_log if log is None else log)
+        return replace(picture, log=picture._is_in_log if log is None else bool(log))
 
     @property
     def can_be_log(self) -> bool:
@@ -91,7 +91,8 @@ class Picture:
         if band is not None:
             at = self.axis.to_numbers(band.x, "band.x")
             label = f"{100 * band.level:g}% {band.kind} band"
-            shadings.append(Shading(band.x, self._heights(at, band.lower), self._heights(at, band.upper), label))
+            limits = self._heights(at, band.lower), self._heights(at, band.upper)
+            shadings.append(self._shade_band(at, *limits, label))
         per = " per decade" if self.log else f" ({self.axis.density_unit})" if self.axis.unit else ""
         return Drawing(
             x=self.axis.from_numbers(x),
@@ -127,6 +128,14 @@ class Picture:
             with np.errstate(divide="ignore", invalid="ignore"):
                 return np.nan_to_num(densities * (high - low) / np.log10(high / low))
         return densities * x * math.log(10) if self.log else densities
+
+    def _shade_band(self, x: Floats, lower: Floats, upper: Floats, label: str) -> Shading:
+        """A point in each of a run of bars stands for its whole bar."""
+        edges = self.curve.pieces.breaks
+        bars = edges.searchsorted(x, side="right") - 1
+        if self._is_steps and (np.diff(bars) == 1).all() and 0 <= bars[0] <= bars[-1] < len(edges) - 1:
+            x, lower, upper = edges[np.add.outer(bars, [0, 1])].ravel(), lower.repeat(2), upper.repeat(2)
+        return Shading(self.axis.from_numbers(x), lower, upper, label)
 
     def _shade_region(self, x: Floats, level: float, region: Region) -> Shading:
         ends = self.axis.to_numbers(region.intervals, "intervals").ravel()

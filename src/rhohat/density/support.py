@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,11 @@ class Support:
         return "[a,b]" if low and high else "(a,inf)" if low else "(-inf,b)" if high else "R"
 
 
-class SharedSupport(tuple[Any, Any]):
-    """`(lo, hi)` as it was found from all groups together. Unlike a declared one, it allows soft bounds."""
+class SharedSupport(NamedTuple):
+    """What was found from all groups together. Unlike a declared support, it allows soft bounds."""
+
+    bounds: tuple[Any, Any]
+    transform: str
 
 
 def declared_support(survey: Survey, bounds: tuple[float, float]) -> Support:

@@ -77,8 +77,8 @@ def _shared_options(pooled: Any, given: dict[str, Any]) -> dict[str, Any]:
         return {} if given.get("edges") is not None else {"support": pooled.support}
     if given.get("support") is not None or given.get("noise") is not None:
         return {}
-    support = pooled.options.get("support")
-    return {"support": SharedSupport(support or (None, None)) if len(pooled._axes) == 1 else support or (None, None)}
+    support = pooled.options.get("support") or (None, None)
+    return {"support": SharedSupport(support, pooled.options["transform"]) if len(pooled._axes) == 1 else support}
 
 
 def _inherited(pooled: Any) -> dict[str, Any]:

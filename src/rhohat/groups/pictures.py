@@ -14,7 +14,7 @@ from rhohat.plot.figure import draw
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_FILLED = 5
+_MOST_FILLED = 3
 
 
 def draw_curves(

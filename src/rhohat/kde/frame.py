@@ -44,7 +44,7 @@ class Frame:
 def choose_frame(survey: Survey, options: Options) -> Frame:
     support = _support(survey, options)
     if options.is_default_estimator and len(survey.pilot) > 1:
-        return _best_frame(survey, support, may_add_bounds=options.support is None or options.shares_support)
+        return _best_frame(survey, support, options)
     name = options.transform or "identity"
     if options.transform is None and options.boundary == "transform":
         on_bound = survey.low == support.bounds[0] or survey.high == support.bounds[1]
@@ -66,7 +66,7 @@ def choose_frame(survey: Survey, options: Options) -> Frame:
 def _support(survey: Survey, options: Options) -> Support:
     if options.support is not None:
         support = declared_support(survey, options.support)
-        return replace(support, source="shared") if options.shares_support else support
+        return replace(support, source="shared") if options.shared_transform else support
     if options.transform in ("log", "shifted-log", "probit"):  # These imply their usual bounds.
         top = math.inf if options.transform != "probit" else 1.0 if survey.high <= 1 else 100.0
         return declared_support(survey, (0.0, top) if survey.high > 0 else (-math.inf, 0.0))
@@ -113,8 +113,9 @@ def _transform(
     return Transform(name, origin, abs(scales.median - origin) or scales.spread or 1.0, sign)
 
 
-def _best_frame(survey: Survey, support: Support, may_add_bounds: bool) -> Frame:
+def _best_frame(survey: Survey, support: Support, options: Options) -> Frame:
     """The coordinate in which one bandwidth suits all of the data best, judged on the pilot."""
+    may_add_bounds = options.support is None or options.shared_transform is not None
     frames: dict[str, Frame] = {}
     scores: dict[str, float | None] = {}
     for name, own_support in _candidates(survey, support):
@@ -139,6 +140,8 @@ def _best_frame(survey: Survey, support: Support, may_add_bounds: bool) -> Frame
     needed = _GAIN_NEEDED_WHEN_SETTLED if settled else {}
     gaining = [name for name, score in usable.items() if score < needed.get(name, _GAIN_NEEDED) * usable["identity"]]
     name = min(gaining, key=usable.__getitem__, default="identity")
+    if options.shared_transform in usable.keys() - {"identity"}:  # Curves in one coordinate compare best.
+        name = options.shared_transform or name
     best = frames[name]
     treatment = replace(best.treatment, transform=_transform(name, survey, best.support, best.soft_bounds))
     return replace(best, treatment=treatment, scores=scores, notes=_edge_notes(best.soft_bounds, treated=True))

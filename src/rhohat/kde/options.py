@@ -34,7 +34,8 @@ class Options:
     tol: float
     eps_norm: float
     fs: float | None
-    shares_support: bool
+    shared_transform: str | None
+    """For one of several groups, the transform that suits all of them together."""
 
     @classmethod
     def checked(cls, axis: Axis, **given: Any) -> Options:
@@ -48,6 +49,7 @@ class Options:
         choice("kernel_form", KernelForm)
         given["adaptive"] = given["adaptive"] or None
         pilot, support, soft = given["pilot"], given["support"], given["soft_bounds"]
+        support, shared = support if isinstance(support, SharedSupport) else (support, None)
         if isinstance(support, list | tuple) and len(support) == 1:  # One pair for each axis.
             (support,) = support
         options = cls(
@@ -67,7 +69,7 @@ class Options:
             tol=DEFAULT_TOL if given["tol"] is None else number("tol", 0, 0.1, closed=True),
             eps_norm=check_number(given["eps_norm"], "eps_norm", 0, 1),
             fs=number("fs"),
-            shares_support=isinstance(support, SharedSupport),
+            shared_transform=shared,
         )
         options._refuse_conflicts()
         return options

@@ -110,6 +110,8 @@ def _reason(name: str, scores: dict[str, float | None]) -> str | None:
         return None
     if name == "identity":
         return "no transform lowers the relative error enough"
+    if chosen >= identity:
+        return "it suits all the groups together"
     return f"it lowers the mean relative error by {100 * (1 - chosen / identity):.2g}%"
 
 

@@ -120,6 +120,18 @@ def _label(ax: Axes, drawing: Drawing) -> None:
         from matplotlib.dates import ConciseDateFormatter
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    if (
+        drawing.log
+        and (ends := ax.get_xlim())[0] > 1e-4
+        and ends[1] < min(1e7, 1e4 * ends[0])
+        and ends[1] > 8 * ends[0]
+    ):
+        from matplotlib.ticker import LogLocator, NullFormatter
+
+        # A few decades read best as plain numbers.
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ends[1] < 500 * ends[0] else (1,)))
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
     if drawing.remark:
         ax.set_title(drawing.remark, loc="right", fontsize="small", color="0.35")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,7 +10,14 @@ import pyarrow as pa
 
 from rhohat.errors import InputError
 from rhohat.samples.tables.format import TableFormat
-from rhohat.samples.tables.number_text import GROUP_MARKS, MISSING, number_pattern, readings, revealed_decimal
+from rhohat.samples.tables.number_text import (
+    FULL_WIDTH,
+    GROUP_MARKS,
+    MISSING,
+    number_pattern,
+    readings,
+    revealed_decimal,
+)
 
 _SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average")
 
@@ -37,6 +45,8 @@ class TextColumn:
             return pa.chunked_array([pa.nulls(len(text), pa.float64())])
         if not self._is_numeric and (other := self._as_flags_or_times(text, place)) is not None:
             return other
+        if pc.any(pc.match_substring_regex(text, "[０-９]")).as_py():
+            text = pa.chunked_array([[cell and cell.translate(FULL_WIDTH) for cell in text.to_pylist()]])
         decimal = self._decimal_for(text.filter(pc.match_substring_regex(text, "[.,]")))
         self._require(text, pc.match_substring_regex(text, number_pattern(decimal)), "a number", place)
         text = pc.replace_substring_regex(text, f"[{',' if decimal == '.' else '.'}{GROUP_MARKS}]|^\\+", "")
@@ -94,6 +104,13 @@ def without_missing(text: Any) -> Any:
 
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+
+
+def as_label_text(text: Any) -> Any:
+    """An accent may be saved as part of its letter or after it, and the label is the same."""
+    coded = without_missing(text).combine_chunks().dictionary_encode()
+    labels = pa.array([unicodedata.normalize("NFC", label) for label in coded.dictionary.to_pylist()], pa.string())
+    return labels.take(coded.indices)
 
 
 def refuse_summary_row(first_cells: list[str]) -> None:

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 import statistics
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -41,7 +42,8 @@ def with_single_blanks(text: bytes) -> bytes:
 
 
 def same_name(first: str, second: str) -> bool:
-    return "".join(first.casefold().replace("_", " ").split()) == "".join(second.casefold().replace("_", " ").split())
+    first, second = (unicodedata.normalize("NFC", name).casefold().replace("_", " ") for name in (first, second))
+    return "".join(first.split()) == "".join(second.split())
 
 
 def find_layout(head: str, wanted: Sequence[str], delimiter: str | None, header: bool | None) -> Layout:

@@ -9,6 +9,7 @@ MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "N
 
 GROUP_MARKS = " \u00a0\u202f'\u2019"
 """What may separate thousands, besides the one of point and comma that is not the decimal mark."""
+FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 
 
 def number_pattern(decimal: str) -> str:
@@ -23,7 +24,7 @@ _PATTERNS = {decimal: re.compile(number_pattern(decimal), re.ASCII) for decimal 
 
 def readings(cell: str) -> set[str]:
     """The decimal marks with which the cell is a number."""
-    return {decimal for decimal, pattern in _PATTERNS.items() if pattern.match(cell)}
+    return {decimal for decimal, pattern in _PATTERNS.items() if pattern.match(cell.translate(FULL_WIDTH))}
 
 
 def revealed_decimal(cells: Iterable[str]) -> str | None:

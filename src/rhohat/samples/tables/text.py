@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from rhohat.errors import InputError
-from rhohat.samples.tables.cells import TextColumn, refuse_summary_row, without_missing
+from rhohat.samples.tables.cells import TextColumn, as_label_text, refuse_summary_row
 from rhohat.samples.tables.format import TableFormat
 from rhohat.samples.tables.layout import find_layout, is_enough_for_layout, with_single_blanks
 from rhohat.samples.tables.lines import LONGEST_LINE
@@ -27,7 +27,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|$)")
 class TextTable:
     def __init__(self, blocks: Iterator[bytes], wanted: Sequence[str], stated: TableFormat, live: bool = False) -> None:
         """A `live` table is laid out from its first few lines, since the next may be long in coming."""
-        first = b""
+        first, blocks = b"", map(_without_fences, blocks)
         for block in blocks:
             first += block
             if len(first) >= _HEAD_BYTES or (live and not block and is_enough_for_layout(_head_of(first))):
@@ -73,7 +73,7 @@ class TextTable:
                 own.converted(text, place) for own, text in zip(readers, self._texts(block, columns), strict=True)
             ]
         if label is not None:
-            arrays.append(without_missing(self._texts(block, [label])[0]))
+            arrays.append(as_label_text(self._texts(block, [label])[0]))
         return self._without_blank_rows(block, arrays)
 
     def _plain_numbers(self, block: bytes, columns: Sequence[int], readers: list[TextColumn]) -> list[Any] | None:
@@ -154,3 +154,8 @@ def _head_of(first: bytes) -> str:
     if b"\0" in head:
         raise InputError("it is binary, or text in an encoding such as UTF-16. For text, give --encoding")
     return head.decode()
+
+
+def _without_fences(block: bytes) -> bytes:
+    """The lines around a table that was copied from Markdown count as blank."""
+    return re.sub(rb"(?m)^```\w*(?=\r?$)", b"", block) if b"`" in block else block

@@ -11,7 +11,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rhohat.errors import InputError
-from rhohat.samples.tables.cells import TextColumn, refuse_summary_row, without_missing
+from rhohat.samples.tables.cells import TextColumn, as_label_text, refuse_summary_row
 from rhohat.samples.tables.format import TableFormat
 from rhohat.samples.tables.layout import ROWS_EXAMINED, layout_of, same_name
 from rhohat.samples.tables.number_text import readings, revealed_decimal
@@ -20,10 +20,12 @@ from rhohat.samples.tables.number_text import readings, revealed_decimal
 class Workbook:
     def __init__(self, path: Path, wanted: Sequence[str], stated: TableFormat) -> None:
         try:
-            with CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.lower() != ".ods") as book:
-                name, rows = _chosen_sheet(book, wanted, stated.sheet)
-                sheet = book.get_sheet_by_name(name)
-                self._first_column, self._merged = (sheet.start or (0, 0))[1], sheet.merged_cell_ranges or []
+            with CalamineWorkbook.from_path(path) as book:
+                sheet, rows = _chosen_sheet(book, wanted, stated.sheet, has_merges := path.suffix.lower() != ".ods")
+            self._first_column, self._merged = (
+                (sheet.start or (0, 0))[1],
+                sheet.merged_cell_ranges if has_merges else [],
+            )
         except CalamineError as error:
             raise InputError(f"{error}. Check that it is a whole workbook, with no password") from None
         head = [(number - 1, number, list(map(_as_text, row))) for number, row in rows[:ROWS_EXAMINED]]
@@ -33,7 +35,7 @@ class Workbook:
 
     def batches(self, columns: Sequence[int], label: int | None) -> Iterator[list[Any]]:
         refuse_summary_row([next(filter(None, map(_as_text, row))) for _, row in self._rows[-50:]])
-        labels = [] if label is None else [without_missing(self._labels(label))]
+        labels = [] if label is None else [as_label_text(self._labels(label))]
         yield [*map(self._column, columns), *labels]
 
     def _texts(self, column: int) -> Any:
@@ -75,7 +77,9 @@ class Workbook:
         return pa.chunked_array([pa.array([None if span == "" else span for span in spans], pa.duration("us"))])
 
 
-def _chosen_sheet(book: Any, wanted: Sequence[str], stated: str | None) -> tuple[str, list[tuple[int, list[Any]]]]:
+def _chosen_sheet(
+    book: Any, wanted: Sequence[str], stated: str | None, has_merges: bool
+) -> tuple[Any, list[tuple[int, list[Any]]]]:
     """Of several sheets, the one that has the columns; and its rows that are not blank, with their numbers."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets if stated is not None or sheet.visible == SheetVisibleEnum.Visible]
@@ -84,14 +88,16 @@ def _chosen_sheet(book: Any, wanted: Sequence[str], stated: str | None) -> tuple
         if not (matches := [name for name in names if same_name(name, str(stated))] or numbered):
             raise InputError(f"it has no sheet {stated!r:.60}. Its sheets are {', '.join(map(repr, names))}")
         names = matches[:1]
-    found = {name: rows for name in names if (rows := _filled_rows(book.get_sheet_by_name(name)))}
+    opened = {name: book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names}
+    found = {name: rows for name, sheet in opened.items() if (rows := _filled_rows(sheet))}
     for keep in (_has_numbers, lambda rows: all(_has_cell(rows, name) for name in wanted)):
         found = {name: rows for name, rows in found.items() if keep(rows[:ROWS_EXAMINED])} or found
     if len(found) > 1:
         raise InputError(f"the sheet to use is not clear. Choose one of {', '.join(map(repr, found))} with --sheet")
     if not found:
         raise InputError("it is empty. Pass a file with at least one row of data")
-    return found.popitem()
+    name, rows = found.popitem()
+    return opened[name], rows
 
 
 def _filled_rows(sheet: Any) -> list[tuple[int, list[Any]]]:
