@@ -23,24 +23,26 @@ SPAN = (-4.0, 4.0)
 
 
 def best_time(job):
-    """Warm, on the host's clock, until the device is idle again."""
-    times, deadline = [], None
-    while len(times) < 4 or time.perf_counter() < deadline:
-        started = time.perf_counter()
-        jax.block_until_ready(job()) if getattr(job, "in_jax", False) else job()
+    """Warm, on the host's clock, until the device is idle again. One of JAX that takes over 2 s runs once."""
+    times, started = [], time.perf_counter()
+    while len(times) < 2 or time.perf_counter() < started + times[0] + 0.5:
+        before = time.perf_counter()
+        job()
         cupy.cuda.runtime.deviceSynchronize()
-        times.append(time.perf_counter() - started)
-        deadline = deadline or time.perf_counter() + 0.5
-    return min(times[1:])
+        times.append(time.perf_counter() - before)
+        if times[0] > 2 and getattr(job, "is_compiled", False):
+            break
+    return min(times)
 
 
 def in_jax(function, *arrays):
-    compiled, own = jax.jit(function), [jnp.from_dlpack(array) for array in arrays]
+    own = [jnp.from_dlpack(array) for array in arrays]
+    compiled = jax.jit(function).lower(*own).compile()
 
     def job():
-        return compiled(*own)
+        return jax.block_until_ready(compiled(*own))
 
-    job.in_jax = True
+    job.is_compiled = True
     return job
 
 
@@ -112,6 +114,7 @@ def gpu_table():
         listed = ", ".join(f"{name} {milliseconds(seconds)}" for seconds, name in others) or "none"
         ratio = f"**{others[0][0] / own:.2f}×**" if others else ""
         table.append([job, milliseconds(own), listed, ratio, f"{goal}{', missed' * (1e3 * own > goal)}"])
+        print(*table[-1], sep=" | ", file=sys.stderr, flush=True)
         cupy.get_default_memory_pool().free_all_blocks()
     x = cupy.random.default_rng(0).standard_normal(SIZE)
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (cupy, torch, jax))

@@ -48,7 +48,7 @@ def check_choice(value: object, name: str, choices: Collection[str]) -> str:
 
 
 def check_count(value: object, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, int | numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 

@@ -110,6 +110,8 @@ def _choose(samples: Samples, requests: list[Any], ranges: list[Any]) -> list[Bi
     def binning(number: int, cap: int) -> Binning:
         return _binning(samples, number, requests[number], ranges[number], cap)
 
+    if len(requests) == 1:
+        return [binning(0, MOST_RULE_BINS)]
     check_size(math.prod(int(own) for own in requests if isinstance(own, int | np.integer)), "bins")
     binnings = [binning(number, MOST_RULE_BINS) for number in range(len(requests))]
     sizes = [len(own.edges) - 1 for own in binnings]
@@ -128,13 +130,13 @@ def _binning(samples: Samples, number: int, given: Any, range: Any, cap: int) ->
     axis = samples.axes[number]
     if isinstance(given, Binning):
         return given
-    if not (isinstance(given, str) or np.isscalar(given)):
+    if not (isinstance(given, str | int) or np.isscalar(given)):
         if range is not None and len(samples.axes) == 1:
             raise InputError("range has no effect beside explicit edges. Leave one of them out.")
         return Binning(checked_edges(given, axis))
     limits = (-math.inf, math.inf) if range is None else axis.to_interval(range, "range")
     if not isinstance(given, str):
-        count = check_count(given, "The number of bins")
+        check_size(count := check_count(given, "The number of bins"), "bins")
         ends = (
             limits
             if math.isfinite(limits[1] - limits[0])

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from rhohat.arrays import Floats
+from rhohat.arrays import Floats, read_only
 from rhohat.errors import InputError, check_size
 from rhohat.summary.survey import Survey
 
+_MOST_REMEMBERED = 4096
 _TAIL_GROWTH = 1.1
 _CAP_PER_TAIL_BIN = 10
 
 
 def equal(low: float, high: float, count: int, *, exactly: bool = False) -> Floats:
+    return (_remembered if count <= _MOST_REMEMBERED else _equal)(low, high, count, exactly)
+
+
+@functools.lru_cache(maxsize=8)
+def _remembered(low: float, high: float, count: int, exactly: bool) -> Floats:
+    return read_only(_equal(low, high, count, exactly))
+
+
+def _equal(low: float, high: float, count: int, exactly: bool) -> Floats:
     edges = np.arange(count + 1.0)  # As `np.linspace` has it, in a third of the time.
     edges *= (high - low) / count
     edges += low

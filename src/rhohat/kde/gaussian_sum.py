@@ -37,7 +37,7 @@ def gaussian_sum(positions: Floats, shares: Floats, widths: Floats, piece: float
         arguments = positions, shares, sharpness, narrowest, widest
         _expand(*arguments, breaks[start : stop + 1], 1.5 * piece, coefficients[start:stop])
 
-    in_shares(work, count - 1, least=400)
+    in_shares(work, count - 1, least=400 if len(positions) < 5 * count else 150)
     return Piecewise(breaks, coefficients)
 
 

@@ -14,7 +14,7 @@ from rhohat.samples.axis import Axis
 
 def range_per_axis(range: Any, count: int, name: str = "range") -> list[Any]:
     nested = isinstance(range, list | tuple | np.ndarray) and any(
-        isinstance(own, list | tuple) or np.ndim(own) for own in range
+        isinstance(own, list | tuple) or getattr(own, "ndim", 0) for own in range
     )
     return one_each(list(range), count, name) if nested else [range] * count
 

@@ -59,8 +59,11 @@ class BinSums(Tallied):
     def add_on(self, device: Device, chunk: Chunk) -> None:
         axes = [(axis.bounds, NONE if len(axis.guide) else axis.constants) for axis in self._locator.axes]
         sums, screened = device.bin_sums(chunk, axes)
-        with np.errstate(invalid="ignore", over="ignore"):
-            self._running[: len(sums)] += sums.astype(self._running.dtype)
+        if self._weighted:
+            with np.errstate(invalid="ignore", over="ignore"):  # The tally reports such weights.
+                self._running[: len(sums)] += sums
+        else:
+            self._running[: len(sums)] += sums.astype(np.int64)
         self.tally.count(len(chunk.x), *screened)
 
     def merge(self, other: Self) -> None:
@@ -95,7 +98,7 @@ class BinSums(Tallied):
     def totals(self) -> tuple[Array, Array]:
         """Σw and Σw², with [underflow, bin 1, ..., bin K, overflow] along each axis. Integers without weights."""
         if not self._weighted:
-            counts = self._running.reshape(-1, self._size)[:, :-1].sum(axis=0).reshape(self._shape)
+            counts = self._running.reshape(-1, self._size).sum(axis=0)[:-1].reshape(self._shape)
             return counts, counts
         pairs = np.concatenate([self._running, self._settled]).reshape(-1, self._size, 2)
         weights, squares = pairs[:, :-1].sum(axis=0).T

@@ -150,26 +150,38 @@ def lattice_kernel(axes: int, weighted: bool):
     `window` has (1 / width, first cell, cells) for each axis. Fast memory is used as it is for bins.
     """
     powers_of_e = 4 if axes == 2 else 1
+    # Fast memory adds integers three times as fast as floats. Without weights each term fits 32 bits of fixed point,
+    # which start half full; when they wrap around, `sums` gets the difference.
+    counter, start = (np.float64, 0.0) if weighted else (np.uint32, 2.0**31)
+    fraction = 1.0 if weighted else 2.0**29
 
     @rawkernel_helper
     def add(term, cell, value, near, first, count, copies, sums):
         place = cell - first
         if np.uint32(place) < np.uint32(count):
             copy = np.int32(jit.threadIdx.x) & (copies - np.int32(1))
-            jit.atomic_add(near, (np.int32(term) * count + place) * copies + copy, value)
+            place = (np.int32(term) * count + place) * copies + copy
+            if weighted:
+                jit.atomic_add(near, place, value)
+            else:
+                scale = fraction if term else 1.0
+                step = np.int32(value * scale)
+                before = jit.atomic_add(near, place, np.uint32(step))
+                if (before + np.uint32(step) < before) != (step < 0):
+                    jit.atomic_add(sums, (term, np.int64(cell)), (-(2.0**32) if step < 0 else 2.0**32) / scale)
         else:
             jit.atomic_add(sums, (term, np.int64(cell)), value)
 
     @rawkernel
     def add_to_lattice(x, weights, window, first, count, copies, sums, beyond):
-        near = jit.shared_memory(np.float64, None)
+        near = jit.shared_memory(counter, None)
         for place in range(np.int64(jit.threadIdx.x), len(sums) * count * copies, np.int64(jit.blockDim.x)):
-            near[place] = 0.0
+            near[place] = counter(start)
         jit.syncthreads()
         step, last = np.int64(jit.gridsize(1)), len(x) - 1
-        ahead = x[min(np.int64(jit.grid(1)), last), 0]
+        ahead, further = x[min(np.int64(jit.grid(1)), last), 0], x[min(np.int64(jit.grid(1)) + step, last), 0]
         for row in range(np.int64(jit.grid(1)), len(x), step):
-            leading, ahead = ahead, x[min(row + step, last), 0]
+            leading, ahead, further = ahead, further, x[min(row + 2 * step, last), 0]
             counts, inside, cell, d, e = True, True, np.int32(0), 0.0, 0.0
             for axis in jit.range(axes, unroll=True):
                 position = np.float64(x[row, axis] if axis else leading) * window[axis, 0]
@@ -194,7 +206,7 @@ def lattice_kernel(axes: int, weighted: bool):
                 append(beyond, row)
         jit.syncthreads()
         for entry in range(np.int64(jit.threadIdx.x), len(sums) * count, np.int64(jit.blockDim.x)):
-            gathered = _gathered(near, entry, copies)
+            gathered = (_gathered(near, entry, copies) - start * copies) / (fraction if entry >= count else 1.0)
             if gathered != 0:
                 jit.atomic_add(sums, (entry // count, first + entry % count), gathered)
 

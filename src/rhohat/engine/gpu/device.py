@@ -151,9 +151,10 @@ class Device:
         """
         axes, weighted, cells = len(window), bool(len(chunk.weights)), int(window[:, 2].prod())
         sums = cupy.empty(((4 if axes == 1 else 10) + weighted, cells))
-        near = _near_cells(cells, centre, self._shared_bytes // (8 * len(sums)))
+        cell_bytes = (8 if weighted else 4) * len(sums)
+        near = _near_cells(cells, centre, self._shared_bytes // cell_bytes)
         arguments = _as_rows(chunk.x), _weights(chunk), cupy.asarray(window), *near, sums
-        shared_bytes = 8 * len(sums) * int(near[1] * near[2])
+        shared_bytes = cell_bytes * int(near[1] * near[2])
 
         def launch(beyond: Any) -> None:
             sums.fill(0)
