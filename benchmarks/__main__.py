@@ -2,12 +2,14 @@
 
 import argparse
 
-from benchmarks import accuracy, bayes_accuracy, coverage, joint_accuracy, memory, speed
+from benchmarks import accuracy, bayes_accuracy, coverage, joint_accuracy, large, memory, processes, speed
 from benchmarks.tables import publish
 
 SECTIONS = (
     speed.SECTIONS
     | memory.SECTIONS
+    | processes.SECTIONS
+    | large.SECTIONS
     | accuracy.SECTIONS
     | coverage.SECTIONS
     | joint_accuracy.SECTIONS

@@ -25,6 +25,8 @@ from tests.conftest import EXAMPLES, ROOT, assert_within_tol
 pytestmark = pytest.mark.usefixtures("device")
 
 R_VALUES = json.loads((ROOT / "tests/data/r-values.json").read_text())
+# A copy sums on the host, and so in another order than a GPU does.
+COPY_ERROR = {"cpu": 0, "cuda": 1e-11}
 TILTED = np.array([[0.04, 0.03], [0.03, 0.09]])
 NUMBERS = np.arange(1, 501)
 SPIRAL = stats.norm.ppf(np.c_[(NUMBERS - 0.5) / 500, NUMBERS * (np.sqrt(5) - 1) / 2 % 1])
@@ -180,7 +182,7 @@ def test_bounds(rng):
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
-def test_members_agree(rng, options):
+def test_members_agree(rng, options, device):
     x = rng.beta([1, 2], [2, 2], (300, 2))
     x[:, 1] = (x[:, 1] + x[:, 0]) / 2
     pdf = rh.kde_build(x, support=(0, 1), weights=rng.random(300), **options)
@@ -195,18 +197,18 @@ def test_members_agree(rng, options):
     assert pdf.pdf(pdf.modes()[0]) >= (0.9 if options.get("kernel") == "uniform" else 0.999) * values.max()
     assert (pdf.stderr(draws[:50]) > 0).all()
     assert pdf.manifest["qc"]["scores"]["mass"] == 1
-    assert_array_equal(pickle.loads(pickle.dumps(pdf)).pdf(x), pdf.pdf(x))
+    assert_allclose(pickle.loads(pickle.dumps(pdf)).pdf(x), pdf.pdf(x), rtol=COPY_ERROR[device])
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
-def test_options_and_files_repeat_the_estimate(rng, tmp_path, options):
+def test_options_and_files_repeat_the_estimate(rng, tmp_path, options, device):
     x = rng.random((100, 2))
     pdf = rh.kde_build(x, support=(0, 1), **options)
     assert_allclose(rh.kde_build(x, **pdf.options).pdf(x), pdf.pdf(x), rtol=1e-12)
     pdf.save(tmp_path / "a.parquet", samples=True)
     loaded = rh.load(tmp_path / "a.parquet")
     assert (type(loaded), loaded.manifest, loaded.support) == (type(pdf), pdf.manifest, pdf.support)
-    assert_array_equal(loaded.pdf(x), pdf.pdf(x))
+    assert_allclose(loaded.pdf(x), pdf.pdf(x), rtol=COPY_ERROR[device])
 
 
 @pytest.mark.parametrize("rows", [1, 300, 50_000])
@@ -255,7 +257,9 @@ def test_modes_of_real_data():
     )
 
 
-def test_long_sums_report_progress_in_bounded_memory(rng):
+def test_long_sums_report_progress_in_bounded_memory(rng, device, monkeypatch):
+    if device == "cuda":  # This sum is not long there.
+        monkeypatch.setattr("rhohat.engine.gpu.pairs._PAIRS_PER_STEP", 2**28)
     pdf, at, reports = rh.kde_build(rng.normal(size=(30_000, 3)), h=0.1), rng.normal(size=(30_000, 3)), []
     pdf.pdf(at[:1])
     tracemalloc.start()

@@ -1,6 +1,7 @@
 """Threads, processes, memory and start-up."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
+from tests.conftest import EXAMPLES, RHOHAT
 
 AT = np.linspace(-3.1, 3.1, 41)
 
@@ -44,9 +46,10 @@ def count_in_child():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_the_pool_works_after_a_fork():
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_the_pool_works_in_a_child(start):
     count_in_child()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context(start).Pool(1) as pool:
         assert pool.apply_async(count_in_child).get(60) == 400_000
 
 
@@ -67,3 +70,31 @@ def test_memory_does_not_grow_with_the_input(estimator, rng, monkeypatch):
 def test_nothing_heavy_loads_at_the_start(code):
     check = "; import sys; assert not {'numba', 'scipy', 'xarray', 'matplotlib'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code + check], capture_output=True).returncode == 0
+
+
+def test_two_first_runs_share_a_cache(tmp_path):
+    def start():
+        command, cache = [*RHOHAT, "kde", EXAMPLES / "galaxies.csv", "--csv"], {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | cache)
+
+    first, second = (process.communicate() for process in [start(), start()])
+    later = start().communicate()
+    assert b"pdf" in later[0]
+    assert (first[0], second[0], later[1]) == (later[0], later[0], b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+@pytest.mark.parametrize("suffix", [".nc", ".parquet", ".csv"])
+def test_a_full_disk_loses_nothing(tmp_path, suffix):
+    import resource
+
+    (path := tmp_path / f"kept{suffix}").write_text("earlier")
+    done = subprocess.run(
+        [*RHOHAT, "kde", EXAMPLES / "galaxies.csv", "-o", path],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} if suffix == ".csv" else None,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+    )
+    assert (done.returncode, "Traceback" in done.stderr, path.name in done.stderr) == (2, False, True)
+    assert ([own for own in tmp_path.iterdir() if own.is_file()], path.read_text()) == ([path], "earlier")

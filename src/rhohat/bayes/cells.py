@@ -80,6 +80,8 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     # Beside a far outlier, rounding moves the two lattices apart.
     even = even[np.searchsorted(edges, even - width / 64) == np.searchsorted(edges, even + width / 64)]
     edges = np.concatenate([edges, even, _between_values(points.values) if step and len(points) < wanted else []])
+    # Padding by a mean gap can put an extreme sample on the lattice, where rounding would pick its side.
+    edges = edges[np.minimum(abs(edges - survey.low), abs(edges - survey.high)) >= (0 if step else 1e-9 * width)]
     if step:
         origin = _step_origin(survey)
         edges = origin + np.rint((edges - origin) / step) * step

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -90,7 +91,20 @@ def _compile(function: Callable[..., Any]) -> Any:
     function.__qualname__ = f"{function.__name__}_{_fingerprint()}"  # Numba names its cache files after this.
     dispatcher = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     dispatcher.compile(tuple(_TYPES[p.annotation] for p in inspect.signature(function).parameters.values()))
     dispatcher.disable_compile()
     return dispatcher
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which is a third of a short command's time.
+
+        Loops that never allocate need none of that, and a compile still imports it.
+        """
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # On a full disk, the next process compiles again.
+            super().save_overload(signature, compiled)

@@ -20,8 +20,8 @@ _THREADS = 128
 _BLOCKS_PER_PROCESSOR = 64
 _PAIRS_PER_STEP = 2**37
 _SINGLE_ROUNDING = 6e-8
-_NEAR = 50.0
-"""A sum within this many e-folds of the ceiling comes from rows within about 10 bandwidths."""
+_NEAR = 32.0
+"""A sum within this many e-folds of the ceiling comes from rows within about 8 bandwidths."""
 
 
 class DevicePairs:

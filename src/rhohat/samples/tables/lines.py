@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import lzma
 import sys
 import zipfile
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from rhohat.errors import InputError
@@ -23,8 +25,26 @@ _BLOCK_BYTES = 2**24
 def file_pieces(path: Path) -> Iterator[bytes]:
     """The bytes, decompressed."""
     with _opened(path) as file:
-        while piece := file.read(_BLOCK_BYTES):
+        while piece := file.read(_next_size(file)):
             yield piece
+
+
+def count_lines(block: bytes) -> int:
+    """Several times as fast as bytes.count."""
+    codes = np.frombuffer(block, np.uint8)
+    runs = (codes[start : start + 2**18] for start in range(0, len(codes), 2**18))
+    return int(sum(np.count_nonzero(run == ord("\n")) for run in runs)) or block.count(b"\r")
+
+
+def _next_size(file: Any) -> int:
+    """A piece that ends with a line becomes a block without being copied."""
+    if not isinstance(file, io.BufferedReader) or not file.seekable():
+        return _BLOCK_BYTES
+    start = file.tell()
+    file.seek(start + _BLOCK_BYTES)
+    size = _BLOCK_BYTES + len(file.readline(LONGEST_LINE))
+    file.seek(start)
+    return size
 
 
 def whole_lines(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from rhohat.errors import InputError
 from rhohat.samples.tables.cells import TextColumn, as_label_text, refuse_summary_row
 from rhohat.samples.tables.format import TableFormat
 from rhohat.samples.tables.layout import find_layout, is_enough_for_layout, with_single_blanks
-from rhohat.samples.tables.lines import LONGEST_LINE
+from rhohat.samples.tables.lines import LONGEST_LINE, count_lines
 from rhohat.samples.tables.number_text import MISSING, revealed_decimal
 
 _HEAD_BYTES = 2**17
@@ -50,7 +50,7 @@ class TextTable:
             except InputError:
                 self._refuse_summary_row(tail)
                 raise
-            self._lines_before += block.count(b"\n") or block.count(b"\r")
+            self._lines_before += count_lines(block)
         if not self._live:
             self._refuse_summary_row(tail)
 
