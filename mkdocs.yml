@@ -1,7 +1,6 @@
 site_name: rhohat
 site_description: Density estimates that you can publish and defend
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 markdown_extensions: [pymdownx.superfences]
@@ -20,9 +19,6 @@ plugins:
             show_root_full_path: false
             show_root_heading: true
             show_source: false
-validation:
-  anchors: warn
-  omitted_files: warn
 nav:
   - Start:
       - index.md

@@ -34,10 +34,14 @@ class Subset(Summary):
 
     small_chunks = True
 
-    def __init__(self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None) -> None:
+    def __init__(
+        self, pick: Callable[[Chunk], Chunk], frequency: bool, limit: int | None = None, needed: set[int] | None = None
+    ) -> None:
+        """The subsets of one pass may share the halvings that any has `needed`: the whole needs no fewer."""
         self._pick, self._frequency, self._limit = pick, frequency, limit
         self._parts = [NO_POINTS]
-        self._halvings = 0
+        self._needed = needed or {0}
+        self._halvings = max(self._needed.copy())
 
     def add(self, chunk: Chunk) -> None:
         chunk = self._pick(chunk)
@@ -64,6 +68,7 @@ class Subset(Summary):
             if len(points) <= self._limit:
                 break
             self._halvings += 1
+            self._needed.add(self._halvings)
         self._parts = [points]
         return points
 
@@ -96,7 +101,7 @@ def _rows_within(chunk: Chunk, limits: Matrix) -> Chunk:
 
 def distinct_values(samples: Samples, limit: int | None = None) -> tuple[Points, float]:
     """The distinct values, or an even sample of at most `limit`; and the share of them that this is."""
-    subset = summarise(samples, functools.partial(Subset, Chunk._make, samples.frequency, limit))
+    subset = summarise(samples, functools.partial(Subset, Chunk._make, samples.frequency, limit, {0}))
     return subset.points(), subset.fraction
 
 
