@@ -14,8 +14,6 @@ from tests.conftest import EXAMPLES, ROOT
 
 NUMBERS = ["0", "1", "-1", "2.5", "7", "1e-300", "1e300", "nan", "inf"]
 VALUES = [*NUMBERS, "x", ",", "0,", "0,9", "9,0", "1,2,3", "a=b", "normal:1", "normal:-1", "normal:", "cv", "fd"]
-    ["0", "1", "-1", "2.5", "7", "1e-300", "1e300", "nan", "inf", "x", ",", "0,", "0,9", "9,0", "1,2,3", "a=b", "normal:1", "normal:-1", "normal:", "cv", "fd", "log", "periodic"]
-)
 WORDS = sorted({word for kind in vars(choices).values() for word in get_args(kind) if isinstance(word, str)})
 ELSEWHERE = {"--help", "--scheduler", "--output", "--plot", "--plot-models"}
 SAVED = sorted((ROOT / "tests/data/format-1").iterdir())
