@@ -1,11 +1,9 @@
 """Streams, a scan of 1e9 rows, and a Dask cluster. Linux only."""
 
-import multiprocessing
 import pickle
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +14,7 @@ import pyarrow.parquet
 from distributed import Client, wait
 
 import rhohat as rh
-from benchmarks.memory import resident
+from benchmarks.memory import in_own_process, resident
 from benchmarks.speed import best_time
 from benchmarks.tables import markdown, milliseconds
 from rhohat.engine.parts import OnDask
@@ -29,11 +27,6 @@ JOBS = {
     "default Bayesian histogram": ("bayes", rh.bayes_density, {}),
 }
 BATCH, BILLION, FILE_ROWS = 10**5, 10**9, 10**7
-
-
-def in_own_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def fed(estimator, options, x):

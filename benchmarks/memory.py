@@ -40,9 +40,13 @@ def peak_megabytes(job, layout):
     return resident("VmHWM") - before
 
 
+def in_own_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def memory_table():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = [[job, *(f"{pool.submit(peak_megabytes, job, kind).result():.0f}" for kind in LAYOUTS)] for job in JOBS]
+    rows = [[job, *(f"{in_own_process(peak_megabytes, job, kind):.0f}" for kind in LAYOUTS)] for job in JOBS]
     return markdown(["Default, MB", *LAYOUTS], rows)
 
 

@@ -19,7 +19,7 @@ from rhohat.density.manifest import DEFAULT_EPS_NORM, describe_axes, describe_sa
 from rhohat.errors import ConservationError, InputError, check_choice, check_count, check_number, check_size
 from rhohat.samples.axis import Axis
 from rhohat.samples.intake import DataOptions, as_samples
-from rhohat.samples.per_axis import checked_edges, edges_per_axis, range_per_axis
+from rhohat.samples.per_axis import checked_edges, edges_per_axis, interval_per_axis, range_per_axis
 from rhohat.summary.survey import Survey
 
 _MOST_FREE_CELLS = 2048
@@ -119,11 +119,7 @@ def known_cuts(axes: Sequence[Axis], options: Mapping[str, Any]) -> list[Floats]
     d = len(axes)
     if options.get("edges") is not None:
         return [checked_edges(own, axis) for own, axis in zip(edges_per_axis(options["edges"], d), axes, strict=True)]
-    pairs = range_per_axis(options.get("support"), d, "support")
-    bounds = [
-        (-math.inf, math.inf) if own is None else axis.to_interval(own, "support")
-        for axis, own in zip(axes, pairs, strict=True)
-    ]
+    bounds = interval_per_axis(options.get("support"), axes, "support")
     if options.get("splits") != "equal" or d > 3 or not np.isfinite(bounds).all():
         return None
     return [_equal_cuts(own, _bin_counts(options.get("bins"), "equal", d)) for own in bounds]

@@ -19,6 +19,12 @@ def range_per_axis(range: Any, count: int, name: str = "range") -> list[Any]:
     return one_each(list(range), count, name) if nested else [range] * count
 
 
+def interval_per_axis(given: Any, axes: Sequence[Axis], name: str) -> list[tuple[float, float]]:
+    """As numbers. An axis that has none gets the whole line."""
+    pairs = zip(axes, range_per_axis(given, len(axes), name), strict=True)
+    return [(-np.inf, np.inf) if pair is None else axis.to_interval(pair, name) for axis, pair in pairs]
+
+
 def one_each(value: Any, count: int, name: str) -> list[Any]:
     if not isinstance(value, list | tuple):
         return [value] * count
@@ -57,6 +63,5 @@ def checked_edges(given: Any, axis: Axis) -> Floats:
 
 def edges_within(domain: Any, edges: Sequence[Floats], axes: Sequence[Axis]) -> tuple[Floats, ...]:
     """Each axis's edges, cut to the caller's domain. An axis that lies outside it keeps a single edge."""
-    pairs = zip(axes, range_per_axis(domain, len(axes), "domain"), strict=True)
-    limits = [(-np.inf, np.inf) if pair is None else axis.to_interval(pair, "domain") for axis, pair in pairs]
+    limits = interval_per_axis(domain, axes, "domain")
     return tuple(np.unique(np.clip(own, low, high)) for own, (low, high) in zip(edges, limits, strict=True))

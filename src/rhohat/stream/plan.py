@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ from rhohat.kde.build import kde_build
 from rhohat.kde.joint.condensing import refuse_without_rows
 from rhohat.kde.joint.options import JointOptions
 from rhohat.kde.options import Options
-from rhohat.samples.per_axis import range_per_axis
+from rhohat.samples.per_axis import interval_per_axis
 from rhohat.samples.rows import Samples
 
 
@@ -39,11 +38,13 @@ class Plan:
             plan = cls(False, edges, edges is None, None)
         elif estimator == "bayes":
             edges = known_cuts(pattern.axes, options)
-            limits = [(own[0], own[-1]) for own in edges] if edges else _declared(pattern, options)
+            ends = [(own[0], own[-1]) for own in edges] if edges else None
+            limits = ends or interval_per_axis(options.get("support"), pattern.axes, "support")
             plan = cls(False, edges, len(pattern.axes) <= 2 or not edges, limits)
         else:
             _check_kde(pattern, options, keeps_rows)
-            plan = cls(True, None, True, _declared(pattern, {} if options.get("noise") else options))
+            support = None if options.get("noise") else options.get("support")
+            plan = cls(True, None, True, interval_per_axis(support, pattern.axes, "support"))
         if plan.has_lattice and len(pattern.axes) > 2 and not keeps_rows:
             raise NeedsEveryRowError.of("Choosing bins on more than two axes", "give the stream edges or max_samples")
         return plan
@@ -62,11 +63,6 @@ class Plan:
                     f"The batch runs from {low:.10g} to {high:.10g}, outside the support ({least:.10g}, {most:.10g}). "
                     "Widen the support, or mask those samples."
                 )
-
-
-def _declared(pattern: Samples, options: Mapping[str, Any]) -> list[tuple[float, float]]:
-    pairs = zip(pattern.axes, range_per_axis(options.get("support"), len(pattern.axes), "support"), strict=True)
-    return [(-math.inf, math.inf) if pair is None else axis.to_interval(pair, "support") for axis, pair in pairs]
 
 
 def _check_kde(pattern: Samples, options: Mapping[str, Any], keeps_rows: bool) -> None:

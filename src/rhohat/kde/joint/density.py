@@ -26,7 +26,7 @@ from rhohat.kde.joint.pairs import DirectPairs
 from rhohat.kde.joint.selection_rows import SelectionRows
 from rhohat.samples.axis import Axis
 from rhohat.samples.joint import as_points
-from rhohat.samples.per_axis import range_per_axis
+from rhohat.samples.per_axis import interval_per_axis
 from rhohat.store.record import Record, Variable
 
 if TYPE_CHECKING:
@@ -201,8 +201,7 @@ class JointKde(Kde, Multivariate):
         return f"{self._facts['K']}, d={len(self._axes)}, h=({widths}), rule={self._facts['selection']}"
 
     def _restricted(self, domain: Any) -> Self:
-        pairs = zip(self._axes, range_per_axis(domain, len(self._axes), "domain"), strict=True)
-        limits = [(-math.inf, math.inf) if pair is None else axis.to_interval(pair, "domain") for axis, pair in pairs]
+        limits = interval_per_axis(domain, self._axes, "domain")
         estimate = replace(self._estimate, domain=self._estimate.domain.within(limits))
         if estimate.domain.bounds == self._estimate.domain.bounds:
             return replace(self)
