@@ -145,18 +145,8 @@ def l1_table(laws):
     )
 
 
-def debiased_table():
-    laws = {name: OTHER[name] for name in ("normal(170, 10)", "logistic", "Gumbel", "gamma(9)")}
-    found = errors(laws, l1_error, lambda _: {"own": lambda x: rh.kde_build(x, debias=True).pdf, "peer": getdist})
-    rows = [
-        [name, *(f"{ratio:.2f}" for ratio in row)] for name, row in zip(laws, found["own"] / found["peer"], strict=True)
-    ]
-    return markdown(["L1 with `debias=True`, over getdist's", *(f"N = {size:,}" for size in REPEATS)], rows)
-
-
 SECTIONS = {
     "marron-wand": marron_wand_table,
     "hard-laws": lambda: l1_table(HARD),
     "other-laws": lambda: l1_table(OTHER),
-    "debiased": debiased_table,
 }

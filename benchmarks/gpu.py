@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+from scipy import interpolate
 
 import rhohat as rh
 from benchmarks.tables import markdown, milliseconds, publish
@@ -47,9 +48,17 @@ def in_jax(function, *arrays):
 
 
 def check_curve(pdf, x):
-    at = np.linspace(-3, 3, 7)
-    exact = [float(cupy.exp(-0.5 * ((x - point) / pdf.h) ** 2).mean()) / pdf.h / (2 * np.pi) ** 0.5 for point in at]
-    assert abs(pdf.pdf(at) - exact).max() <= 1e-6 * max(exact)
+    """Against both passes of the debiased sum. The first is summed on a grid, and its logarithm interpolated."""
+    h, at = pdf.h * pdf.options["widening"], np.linspace(-3, 3, 7)
+
+    def smooth(points, weights=1.0):
+        sums = [float((weights * cupy.exp(-0.5 * ((x - point) / h) ** 2)).mean()) for point in points]
+        return np.array(sums) / h / (2 * np.pi) ** 0.5
+
+    grid, fine = (np.linspace(float(x.min()), float(x.max()), size) for size in (400, 10**6))
+    first = np.exp(interpolate.make_interp_spline(grid, np.log(smooth(grid)), k=7)(fine))
+    exact = smooth(at) * smooth(at, 1 / cupy.interp(x, cupy.asarray(fine), cupy.asarray(first)))
+    assert abs(rh.kde_eval(pdf, at, normalize=False) - exact).max() <= 1e-6 * exact.max()
 
 
 def check_scores(values, rows, points):

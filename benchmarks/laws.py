@@ -81,7 +81,10 @@ HARD = {
 
 OTHER = {
     "normal(170, 10)": stats.norm(170, 10),
+    "t(20)": stats.t(20),
     "logistic": stats.logistic(),
+    "log-logistic(8)": stats.fisk(8),
+    "generalised normal(8)": stats.gennorm(8),
     "Gumbel": stats.gumbel_r(),
     "skew-normal(5)": stats.skewnorm(5),
     "Weibull(0.7)": stats.weibull_min(0.7),

@@ -17,7 +17,7 @@ import xarray as xr
 import xarray_regrid
 from astropy.stats import bayesian_blocks, knuth_bin_width
 from KDEpy import FFTKDE
-from scipy import stats
+from scipy import interpolate, stats
 from sklearn.neighbors import KernelDensity
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
@@ -81,7 +81,14 @@ def check_curve(result, x, *_):
     pdf, (points, values) = result
     assert pdf.options["transform"] == "identity"
     rows = np.linspace(0, len(points) - 1, 25).astype(int)
-    assert abs(values[rows] - reference.kde(x, pdf.h, points[rows])).max() <= 1e-6 * values.max()
+    if widening := pdf.options.get("widening"):
+        # Pairs are too many, so the first pass is summed on a grid, between whose points its logarithm is smooth.
+        h, grid = widening * pdf.h, np.linspace(x.min(), x.max(), 400)
+        first = np.exp(interpolate.make_interp_spline(grid, np.log(reference.kde(x, h, grid)), k=7)(x))
+        expected = reference.debiased_kde(x, h, points[rows], first) / pdf.manifest["qc"]["Z"]
+    else:
+        expected = reference.kde(x, pdf.h, points[rows])
+    assert abs(values[rows] - expected).max() <= 1e-6 * values.max()
 
 
 def check_cv(pdf, x):

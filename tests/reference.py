@@ -39,6 +39,12 @@ def kde(x, h, at, kernel="gaussian", weights=None):
     return np.array([np.sum(p * KERNELS[kernel]((point - x) / h) / h) for point in np.ravel(at)])
 
 
+def debiased_kde(x, h, at, plain_at_samples=None):
+    """Before the division by Z."""
+    inverse = 1 / (kde(x, h, x) if plain_at_samples is None else plain_at_samples)
+    return kde(x, h, at) * kde(x, h, at, weights=inverse) * inverse.mean()
+
+
 def log_kde(x, h, at, weights=None):
     x, p = np.asarray(x, float), shares(x, weights)
     return np.array([special.logsumexp(stats.norm.logpdf(point, x, h), b=p) for point in np.ravel(at)])

@@ -202,11 +202,23 @@ def test_an_abrupt_end_becomes_a_soft_bound(rng, size):
     assert "spills past" in rh.kde_build(x, rule="scott").manifest["qc"]["notes"][0]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_normal_data_get_the_textbook_estimate(seed):
+@pytest.mark.parametrize("seed", range(10))
+def test_normal_data_are_debiased_about_the_selected_h(seed):
     x, at = np.random.default_rng(seed).normal(size=1000), np.linspace(-4, 4, 17)
-    pdf = rh.kde_build(x)
-    assert_within_tol(pdf.pdf(at), reference.kde(x, pdf.h, at))
+    pdf, plain = rh.kde_build(x), rh.kde_build(x, debias=False)
+    assert pdf.h == plain.h == pdf.manifest["bandwidth"]["h"]
+    assert_within_tol(plain.pdf(at), reference.kde(x, pdf.h, at))
+    width = pdf.h * pdf.manifest["debias"]["widening"]
+    assert_within_tol(rh.kde_eval(pdf, at, normalize=False), reference.debiased_kde(x, width, at))
+
+
+def test_debiasing_lowers_the_error_on_normal_data(rng):
+    at, draws = midpoints(stats.norm, 200), rng.normal(size=(10, 10_000))
+    default, plain = (
+        np.mean([np.abs(rh.kde_build(x, debias=debias).pdf(at) / stats.norm.pdf(at) - 1) for x in draws])
+        for debias in (None, False)
+    )
+    assert default < 0.75 * plain
 
 
 @pytest.mark.parametrize(
@@ -244,5 +256,5 @@ def test_a_pole_at_a_soft_bound_does_not_shrink_the_bandwidth(rng):
 
 
 def test_many_mildly_skewed_samples_are_smoothed_in_log():
-    assert rh.kde_build(midpoints(stats.gamma(9), 10_000)).options["transform"] == "log"
+    assert rh.kde_build(midpoints(stats.lognorm(0.3), 10_000)).options["transform"] == "log"
     assert rh.kde_build(midpoints(stats.norm(5), 10_000)).options["transform"] == "identity"

@@ -117,6 +117,13 @@ def test_a_lattice_serves_every_variant(rng, monkeypatch, options):
     assert_within_tol(on_lattice, rh.kde_build(x, h=0.1, **options).pdf(at))
 
 
+@pytest.mark.parametrize("order", [1, 3, 4, 6])
+def test_a_debiased_estimate_has_every_derivative(rng, order):
+    pdf, at, step = rh.kde_build(rng.normal(size=300), debias=True), np.linspace(-3, 3, 13), 1e-3
+    slopes = (pdf.derivative(at + step, order - 1) - pdf.derivative(at - step, order - 1)) / (2 * step)
+    assert_within_tol(pdf.derivative(at, order), slopes, 1e-4)
+
+
 def test_debiasing(rng):
     x, at = rng.exponential(size=60), np.linspace(0, 4, 9)
 
@@ -216,6 +223,7 @@ def test_the_kernel_as_a_window(kernel):
         ({"adaptive": "balloon", "kernel": "uniform"}, "continuous kernel"),
         ({"adaptive": "balloon", "boundary": "linear", "support": (0, 4)}, "one bandwidth"),
         ({"debias": True, "kernel": "biweight"}, "Gaussian kernel"),
+        ({"widening": 2}, "Give debias=True"),
         ({"noise": stats.norm(), "adaptive": "balloon"}, "Leave adaptive out"),
         ({"noise": stats.norm(), "h": 0.01}, "magnify"),
         ({"noise": stats.t(3)}, "as a function"),

@@ -38,6 +38,7 @@ ESTIMATE = {
     "transform": _estimate(TransformName, "The coordinate to smooth in."),
     "soft_bounds": _estimate(str, "Where the data stop, though new data might not.", metavar="LO,HI"),
     "debias": _estimate(bool, "Remove the leading bias.", "--debias/--no-debias"),
+    "widening": _estimate(float, "With --debias, the kernels' width over h."),
     "adaptive": _estimate(Adaptive, "Widen the kernels where data are sparse."),
     "alpha": _estimate(float, "How strongly to adapt, from 0 to 0.5."),
     "pilot": _estimate(str, "The adaptive pilot's rule or bandwidth."),

@@ -18,7 +18,7 @@ NODES = -np.cos(np.pi * (np.arange(TERMS) + 0.5) / TERMS)
 _CHECKS = -np.cos(np.pi * np.arange(TERMS + 1) / TERMS) * (1 - 1e-9)
 _PROBES = np.concatenate([NODES, _CHECKS])
 _TO_COEFFICIENTS = np.linalg.inv(np.vander(NODES, increasing=True)).T
-_TO_CHECKS = np.vander(_CHECKS, TERMS, increasing=True).T
+_TO_PROBES = np.vander(_PROBES, TERMS, increasing=True).T
 
 _MOST_HALVINGS = 120
 _MOST_NEW_PIECES = 2**18
@@ -27,6 +27,16 @@ _NEGLIGIBLE_MASS = 1e-16
 
 def interpolate(breaks: Floats, at_nodes: Matrix) -> Piecewise:
     return Piecewise(breaks, at_nodes @ _TO_COEFFICIENTS)
+
+
+def product(first: Piecewise, second: Piecewise) -> tuple[Piecewise, float]:
+    """The product of two functions that vary little on a piece, and its largest error as a share of its peak."""
+    if not np.array_equal(first.breaks, second.breaks):
+        breaks = np.union1d(first.breaks, second.breaks)
+        first, second = first.on(breaks), second.on(breaks)
+    values = (first.coefficients @ _TO_PROBES) * (second.coefficients @ _TO_PROBES)
+    coefficients, misses = _through(values)
+    return Piecewise(first.breaks, coefficients), float(misses.max() / values.max())
 
 
 def fit(
@@ -45,8 +55,8 @@ def fit(
         probes = lefts[:, None] + widths[:, None] * ((_PROBES + 1) / 2)
         probes = np.minimum(probes, np.nextafter(rights, -np.inf)[:, None])
         values = function(probes.ravel()).reshape(probes.shape)
-        coefficients = values[:, :TERMS] @ _TO_COEFFICIENTS
-        errors = np.abs(coefficients @ _TO_CHECKS - values[:, TERMS:]).max(axis=1)
+        coefficients, misses = _through(values)
+        errors = misses.max(axis=1)
         heights = np.abs(values).max(axis=1)
         halve = (errors > np.maximum(relative * heights, absolute)) & (errors * widths > _NEGLIGIBLE_MASS)
         halve &= widths > 64 * np.abs(np.spacing(lefts))
@@ -63,3 +73,9 @@ def fit(
     order = np.argsort(lefts)
     pieces = Piecewise(np.append(lefts[order], breaks[-1]), np.concatenate(done_coefficients)[order])
     return pieces, float(worst / peak) if peak else 0.0
+
+
+def _through(at_probes: Matrix) -> tuple[Matrix, Matrix]:
+    """Each piece's coefficients, and by how much they miss its checks."""
+    coefficients = at_probes[:, :TERMS] @ _TO_COEFFICIENTS
+    return coefficients, np.abs(coefficients @ _TO_PROBES[:, TERMS:] - at_probes[:, TERMS:])

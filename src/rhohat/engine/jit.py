@@ -83,7 +83,7 @@ def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
 @functools.cache
 def _fingerprint() -> str:
     """Of all the files that use engine.jit. Numba itself misses an edit to a helper in another file."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return f"{zlib.crc32(b''.join(source for source in sources if b'engine.jit' in source)):08x}"
 
 

@@ -13,7 +13,7 @@ from rhohat.arrays import Floats, Matrix
 from rhohat.density.fitting import fit
 from rhohat.density.piecewise import Piecewise, join
 from rhohat.kde.direct_sum import Sources
-from rhohat.kde.kernels import Kernel
+from rhohat.kde.kernels import TWICED_ROUGHNESS, Kernel
 from rhohat.kde.recipe import Recipe
 
 _GAUSSIAN_FEELS_BOUND = 8.0
@@ -127,14 +127,12 @@ def _twiced_influence(recipe: Recipe, y: Floats, sources: Floats) -> Matrix:
 
 def local_roughness(recipe: Recipe, y: Floats, widths: Floats | float) -> Floats:
     """What takes the place of R(K) in the variance R(K) f / (n h). It grows towards a bound."""
-    bounded = recipe.boundary not in ("none", "periodic")
-    if not (bounded or recipe.plain_h):
-        return np.full(len(y), recipe.kernel.roughness)
+    if recipe.boundary in ("none", "periodic"):
+        return np.full(len(y), TWICED_ROUGHNESS if recipe.plain_h else recipe.kernel.roughness)
     length = (recipe.bounds[1] - recipe.bounds[0]) / recipe.h
-    unit = replace(recipe, h=1.0, bounds=(0.0, length), boundary=recipe.boundary if bounded else "renorm")
-    distances = np.linspace(0, min(zone_width(unit), length / 2 if bounded else math.inf), 129)
+    unit = replace(recipe, h=1.0, bounds=(0.0, length))
+    distances = np.linspace(0, min(zone_width(unit), length / 2), 129)
     if recipe.kernel.is_gaussian:
-        unit = unit if bounded else replace(unit, bounds=(0.0, math.inf))
         cuts = np.linspace(0, min(unit.bounds[1], 2 * zone_width(unit)), 33)
         nodes, unit_weights = np.polynomial.legendre.leggauss(4)
         sources: Floats = (cuts[:-1, None] + cuts[1] * (nodes + 1) / 2).ravel()
@@ -144,9 +142,7 @@ def local_roughness(recipe: Recipe, y: Floats, widths: Floats | float) -> Floats
         sources, weights = distances - offsets.T, shares.T
     kernels = influence(unit, distances, sources, 1.0)
     roughness = (weights * kernels**2).sum(axis=0) / (weights * kernels).sum(axis=0)
-    return np.interp(
-        distance_to_bound(recipe, y) / widths if bounded else np.full(len(y), np.inf), distances, roughness
-    )
+    return np.interp(distance_to_bound(recipe, y) / widths, distances, roughness)
 
 
 def zone_width(recipe: Recipe) -> float:

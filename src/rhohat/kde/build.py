@@ -15,7 +15,7 @@ from rhohat.density.manifest import DEFAULT_EPS_NORM
 from rhohat.errors import InputError
 from rhohat.kde.bandwidth import Selection, no_spread_error, select_bandwidth
 from rhohat.kde.cell_error import line_error
-from rhohat.kde.debiasing import usual_widening, widened_bandwidth
+from rhohat.kde.debiasing import allowed_widening, usual_widening
 from rhohat.kde.deconvolving import deconvolve
 from rhohat.kde.density import Kde
 from rhohat.kde.diagnostics import Evidence
@@ -47,6 +47,7 @@ def kde_build(
     transform: TransformName | None = None,
     soft_bounds: tuple[Any, Any] | None = None,
     debias: bool | None = None,
+    widening: float | None = None,
     structure: Structure = "full",
     kernel_form: KernelForm | None = None,
     adaptive: Adaptive | Literal[False] | None = False,
@@ -63,8 +64,8 @@ def kde_build(
 ) -> Kde:
     """A kernel density estimate: f(x) = Σ pᵢ K((x - xᵢ) / h) / h  (S92-5).
 
-    With no options, the bandwidth, the support and a transform are all chosen from the data. With `h` and
-    nothing else, the result is the formula above.
+    With no options, the bandwidth, the support, a transform and debiasing are all chosen from the data. With `h`
+    and nothing else, the result is the formula above.
 
     Parameters
     ----------
@@ -79,9 +80,9 @@ def kde_build(
     soft_bounds
         Where the data stop abruptly, though new data might not. These are treated as bounds, but with a short
         tail beyond them that holds one sample's mass. The default estimator finds them itself.
-    debias
-        Remove the leading bias by a second, multiplicative pass, which allows a larger h. The default estimator
-        does so if it uses a bound or a transform and the data are smooth enough.
+    debias, widening
+        Remove the leading bias by a second, multiplicative pass, which allows kernels `widening` times as wide as
+        h. The default estimator does so if the data are smooth enough. With `h`, the widening is 1 unless given.
     structure, kernel_form
         For several columns: the form of the bandwidth matrix that a rule chooses, and whether a compact kernel is
         a product over the axes (the default for a diagonal H) or spherical. `h` may then be one number, one for
@@ -148,7 +149,9 @@ def _smooth(survey: Survey, options: Options) -> Outcome:
         return replace(chosen, h=chosen.h * options.kernel.factor)
 
     selection = bandwidth(options.h or options.rule or "auto")
-    recipe = _debiased(_recipe(options, selection, frame, survey.size), options, selection, frame, survey.size)
+    recipe = _recipe(options, selection, frame, survey.size)
+    if widening := _widening(recipe, options, selection, frame, survey.size):
+        recipe = replace(recipe, h=widening * recipe.h, plain_h=recipe.h)
     if options.adaptive:
         pilot_h = selection.h if options.pilot is None else bandwidth(options.pilot).h
         alpha = 0.5 if options.alpha is None else options.alpha
@@ -196,19 +199,16 @@ def _recipe(options: Options, selection: Selection, frame: Frame, size: float) -
     return Recipe(options.kernel.name, h, options.tol, bounds, method if bounded else "none", tail_masses=(low, high))
 
 
-def _debiased(recipe: Recipe, options: Options, selection: Selection, frame: Frame, size: float) -> Recipe:
-    """The default keeps to the textbook formula unless a bound or a transform has already left it."""
-    data, ties = selection.data, frame.treatment.ties
-    if options.debias is None:
-        wanted = options.is_default_estimator and (frame.treatment.transform or recipe.finite_bounds)
-        # The correction would sharpen an atom or coarse rounding along with everything else.
-        if not (wanted and recipe.kernel.is_gaussian and data and not ties.atoms and recipe.h >= data.step):
-            return recipe
-    elif not options.debias:
-        return recipe
-    if options.h:
-        return replace(recipe, plain_h=recipe.h / usual_widening(size))
+def _widening(recipe: Recipe, options: Options, selection: Selection, frame: Frame, size: float) -> float | None:
+    """How much wider than h the kernels of a debiased estimate are; None for no debiasing."""
+    data = selection.data
+    if options.widening or (options.debias and options.h):
+        return options.widening or 1.0
+    # The correction would sharpen an atom or coarse rounding along with everything else.
+    suits = recipe.kernel.is_gaussian and data and not frame.treatment.ties.atoms and recipe.h >= data.step
+    if not (options.is_default_estimator and suits if options.debias is None else options.debias):
+        return None
     # About the median, asinh flattens the peak, which gives the density of y finer detail than its width suggests.
     cautious = frame.treatment.transform.name == "asinh" and not recipe.finite_bounds
-    wider = widened_bandwidth(data, recipe.h, cautious) if data else recipe.h * usual_widening(size)
-    return recipe if wider == recipe.h and not options.debias else replace(recipe, h=wider, plain_h=recipe.h)
+    widening = allowed_widening(data, recipe.h, cautious) if data else usual_widening(size)
+    return widening if widening > 1 or options.debias else None

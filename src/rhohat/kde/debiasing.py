@@ -13,16 +13,13 @@ from functools import cached_property
 import numpy as np
 
 from rhohat.arrays import Floats
-from rhohat.density.fitting import fit
-from rhohat.kde.kernels import GAUSSIAN
+from rhohat.density.fitting import product
+from rhohat.kde.kernels import GAUSSIAN, TWICED_ROUGHNESS
 from rhohat.kde.search import descend
 from rhohat.kde.selection_data import SelectionData
-from rhohat.kde.smoother import RELIABLE, Smoothed, Smoother
+from rhohat.kde.smoother import Smoothed, Smoother
 from rhohat.kde.spectrum import Spectrum, cells_for
 from rhohat.summary.points import Points
-
-_ROUGHNESS = (4 / math.sqrt(2) - 4 / math.sqrt(3) + 1 / 2) * GAUSSIAN.height
-"""Of 2K - K*K, which is what the two passes amount to."""
 
 _MOST_WIDENING = 1.5
 _CAUTIOUS_WIDENING = 0.95
@@ -39,8 +36,8 @@ def usual_widening(n: float) -> float:
     return n ** (4 / 45)
 
 
-def widened_bandwidth(data: SelectionData, plain: float, cautious: bool) -> float:
-    """The largest h whose squared bias is small beside its variance; `plain` itself if there is no such h.
+def allowed_widening(data: SelectionData, plain: float, cautious: bool) -> float:
+    """The largest factor on the `plain` h at which the squared bias is small beside the variance; 1 if there is none.
 
     The bias is that of 2K - K*K, taken from the data's own spectrum at the frequencies that they resolve.
     """
@@ -50,22 +47,23 @@ def widened_bandwidth(data: SelectionData, plain: float, cautious: bool) -> floa
     length = window[1] - window[0]
     cells = cells_for(length, plain / 3, _MOST_CELLS)
     if length / cells > plain:
-        return plain
+        return 1.0
     spectrum = Spectrum.of(points.values, points.shares, points.shares, window, cells, data.periodic)
     least = _LEAST_WIDENING * plain / length
 
     def squared_bias(h: float, blur: float) -> float:
-        widths = (math.sqrt(k * h * h + (blur * plain / length) ** 2) for k in range(5))
-        signals = (spectrum.roughness(0, g) - GAUSSIAN.height / (n * g) for g in widths)
-        return sum(factor * signal for factor, signal in zip((1, -4, 6, -4, 1), signals, strict=True))
+        """Each point's pair with itself is noise, not signal."""
+        g = blur * plain / length
+        own = sum(factor / math.sqrt(k * h * h + g * g) for k, factor in enumerate((1, -4, 6, -4, 1)))
+        return spectrum.twiced_bias(h, g) - GAUSSIAN.height * own / n
 
     def allowed(h: float) -> float:
         """The h at which this much bias would be just allowed."""
         excess = max(squared_bias(h, blur) / share for blur, share in _BIAS_ALLOWED)
-        return _ROUGHNESS / max(n * excess, 1e-3 / h)
+        return TWICED_ROUGHNESS / max(n * excess, 1e-3 / h)
 
     h = descend(allowed, widest / length, least)
-    return h * length if h > least else plain
+    return h * length / plain if h > least else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,20 +82,16 @@ class DebiasedSmoother(Smoother):
         first, second, scale = self._passes
         return first.log_density(y) + second.log_density(y) + math.log(scale)
 
+    def derivative(self, y: Floats, order: int) -> Floats:
+        """By Leibniz's rule."""
+        first, second, scale = self._passes
+        terms = (
+            math.comb(order, k) * first.derivative(y, k) * second.derivative(y, order - k) for k in range(order + 1)
+        )
+        return scale * sum(terms, np.zeros(len(y)))
+
     def _inside(self) -> Smoothed:
         first, second, scale = self._passes
         plain, factor = first.smoothed, second.smoothed
-
-        def product(t: Floats) -> Floats:
-            return plain.pieces(t, least=0.0) * (factor.pieces(t, least=0.0) * scale)
-
-        breaks = plain.pieces.breaks
-        pieces, error = fit(
-            product, breaks, relative=max(self.recipe.tol / 10, 1e-12), absolute=_floor(plain, self.recipe.tol)
-        )
+        pieces, error = product(plain.pieces, factor.pieces.scaled(scale))
         return Smoothed(pieces, plain.ruler, error + 2 * plain.error + factor.error)
-
-
-def _floor(plain: Smoothed, tol: float) -> float:
-    """An error that is small even beside the least value whose logarithm is taken from the curve."""
-    return plain.peak * RELIABLE * max(tol, 1e-8)

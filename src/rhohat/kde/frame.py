@@ -22,9 +22,9 @@ _GAIN_NEEDED = 0.85
 """A transform is taken only if its score is below this share of the identity's."""
 
 _SETTLED_SIZE = 2000
-_GAIN_NEEDED_WHEN_SETTLED = {"log": 1.0, "asinh": 0.9}
-"""Above that size the scores hardly vary by chance. Unbounded data then need less, since a transform also brings
-debiasing, which the score does not count. asinh spends some of that by flattening the peak."""
+_GAIN_NEEDED_WHEN_SETTLED = {"log": 0.95, "asinh": 0.8}
+"""Above that size the scores of unbounded data hardly vary by chance, and the bias, which they do not count, decides:
+a logarithm leaves less of it, and asinh more, since it flattens the peak."""
 _LEAST_LOG_RANGE = 4
 """Over a smaller ratio of largest to least sample, a logarithm is too nearly linear to be worth trying."""
 

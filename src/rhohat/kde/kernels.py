@@ -90,3 +90,6 @@ KERNELS = {
         Kernel("triangular", TRIANGULAR_FORM, 1, 1 / 6, 2 / 3, 1),
     )
 }
+
+TWICED_ROUGHNESS = (4 / math.sqrt(2) - 4 / math.sqrt(3) + 1 / 2) * GAUSSIAN.height
+"""Of 2K - K*K, which is what the two passes of a debiased estimate amount to."""

@@ -45,7 +45,7 @@ class LineKde(Kde, Univariate):
     @property
     def h(self) -> float:
         """The bandwidth; in the transformed unit if the manifest names a transform."""
-        return self._recipe.h
+        return self._recipe.stated_h
 
     @property
     def H(self) -> Matrix:
@@ -71,10 +71,9 @@ class LineKde(Kde, Univariate):
             )
         if not order:
             return self.pdf(x)
-        plain = self._recipe.is_plain_sum and not self._curve.transform
-        if kernel.is_gaussian and plain and isinstance(smoother, Smoother) and (order > 2 or not self._recipe.tol):
-            sources = smoother.sources
-            return self._at(x, lambda at: sources.gaussian_derivative(at, order) * ~self._outside(at) / self._mass)
+        summable = self._recipe.has_every_derivative and not self._curve.transform
+        if summable and isinstance(smoother, Smoother) and (order > 2 or not self._recipe.tol):
+            return self._at(x, lambda at: smoother.derivative(at, order) * ~self._outside(at) / self._mass)
         if order > _HIGHEST_FITTED_DERIVATIVE:
             raise InputError(
                 f"Derivatives above order {_HIGHEST_FITTED_DERIVATIVE} need a plain sum of Gaussians, with its "
@@ -161,7 +160,8 @@ class LineKde(Kde, Univariate):
         elif self._recipe.kernel.is_gaussian and self._raw is None:
             y = curve.transform.forward(x)
             beyond = (heights == 0) & np.isfinite(y) & ~self._outside(x)
-            logs[beyond] = continued_log_density(curve, y[beyond], self.h) + curve.transform.log_slope(y[beyond])
+            width = self._recipe.h / math.sqrt(2 if self._recipe.plain_h else 1)  # Two passes multiply.
+            logs[beyond] = continued_log_density(curve, y[beyond], width) + curve.transform.log_slope(y[beyond])
         return logs
 
     def _summed_logpdf(self, x: Floats) -> Floats:

@@ -26,6 +26,7 @@ class Options:
     transform: str | None
     soft_bounds: tuple[float, float] | None
     debias: bool | None
+    widening: float | None
     adaptive: str | None
     alpha: float | None
     pilot: str | float | None
@@ -61,6 +62,7 @@ class Options:
             transform=choice("transform", TransformName),
             soft_bounds=None if soft is None else axis.to_interval(soft, "soft_bounds"),
             debias=None if given["debias"] is None else bool(given["debias"]),
+            widening=number("widening", 1, 100, closed=True),
             adaptive=choice("adaptive", Adaptive),
             alpha=number("alpha", 0, 0.5, closed=True),
             pilot=choice("pilot", BandwidthRule) if isinstance(pilot, str | None) else axis.to_length(pilot, "pilot"),
@@ -91,6 +93,8 @@ class Options:
             raise InputError("The linear boundary method needs one bandwidth. With adaptive, use boundary='reflect'.")
         if self.adaptive == "balloon" and self.kernel.name == "uniform":
             raise InputError("A balloon estimate needs a continuous kernel. Choose one other than 'uniform'.")
+        if self.widening and not self.debias:
+            raise InputError("widening belongs to a debiased estimate. Give debias=True, or leave it out.")
         if self.debias and (self.adaptive or not self.kernel.is_gaussian):
             raise InputError("debias needs the Gaussian kernel with one bandwidth. Leave kernel and adaptive out.")
         if self.boundary == "periodic" and self.soft_bounds:

@@ -21,7 +21,7 @@ class Recipe:
     alpha: float | None = None
     pilot_h: float | None = None
     plain_h: float | None = None
-    """If the estimate is debiased, the smaller h that would suit it without the correction."""
+    """If the estimate is debiased, the h that would suit it without the correction."""
     tail_masses: tuple[float, float] = (0.0, 0.0)
     """The mass beyond each bound: about one sample's at a soft bound, and otherwise 0."""
 
@@ -30,14 +30,21 @@ class Recipe:
         return KERNELS[self.kernel_name]
 
     @property
-    def gaussian_h(self) -> float:
-        """The h of the plain Gaussian estimate that suits the same data."""
-        return self.plain_h or self.h / self.kernel.factor
+    def stated_h(self) -> float:
+        """The h that users give and see. Debiasing widens the kernels, and keeps the detail that this h resolves."""
+        return self.plain_h or self.h
 
     @property
-    def is_plain_sum(self) -> bool:
-        """Whether the estimate is nothing but kernels added up."""
-        return not (self.boundary == "linear" or self.adaptive == "balloon" or self.plain_h or any(self.tail_masses))
+    def gaussian_h(self) -> float:
+        """The h of the plain Gaussian estimate that suits the same data."""
+        return self.stated_h / self.kernel.factor
+
+    @property
+    def has_every_derivative(self) -> bool:
+        """Whether the estimate is a sum of Gaussians, or the product of two."""
+        return self.kernel.is_gaussian and not (
+            self.boundary == "linear" or self.adaptive == "balloon" or any(self.tail_masses)
+        )
 
     @property
     def finite_bounds(self) -> list[float]:

@@ -42,14 +42,14 @@ def describe(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest's facts, and the keywords that rebuild the estimate from the same data."""
     samples, recipe, transform, ties = survey.samples, outcome.recipe, outcome.curve.transform, survey.ties
-    deconvolved = outcome.deconvolution is not None
+    h, deconvolved = recipe.stated_h, outcome.deconvolution is not None
     removes_bound = transform.name in ("log", "shifted-log", "probit")
     facts = describe_samples("kde", samples, survey.tally, survey.size) | {
         "K": "band-limited" if deconvolved else recipe.kernel_name,
         "bandwidth": {
             "type": "scalar",
-            "h": recipe.h,
-            "H": [[recipe.h * recipe.h]],
+            "h": h,
+            "H": [[h * h]],
             "space": transform.formulas()[0],
             "unit": None if transform else samples.axis.unit,
         },
@@ -66,17 +66,13 @@ def describe(
             "source": outcome.support.source,
             "soft_bounds": None if outcome.soft_bounds == REAL_LINE else outcome.soft_bounds,
         },
-        "debias": {"method": "multiplicative", "plain_h": recipe.plain_h} if recipe.plain_h else None,
+        "debias": {"method": "multiplicative", "widening": recipe.h / h} if recipe.plain_h else None,
         "transform": transform.describe()
         | {"scores": outcome.scores or None, "reason": _reason(transform.name, outcome.scores)},
         "weights": describe_weights(samples),
         "ties": {"kind": ties.kind, "delta": ties.step or None, "atoms": ties.atoms},
         "deconvolution": outcome.deconvolution,
-        **(
-            dict.fromkeys(("fs", "U_w", "ENBW_Hz"))
-            if deconvolved
-            else window_figures(recipe.kernel, recipe.h, options.fs)
-        ),
+        **(dict.fromkeys(("fs", "U_w", "ENBW_Hz")) if deconvolved else window_figures(recipe.kernel, h, options.fs)),
         "accuracy": {
             "tol": recipe.tol,
             "error_bound": outcome.error,
@@ -129,7 +125,7 @@ def _rebuilding_options(options: Options, outcome: Outcome) -> dict[str, Any]:
     recipe = outcome.recipe
     rebuild: dict[str, Any] = {
         "kernel": recipe.kernel_name,
-        "h": recipe.h,
+        "h": recipe.stated_h,
         "support": None if outcome.support.shape == "R" else outcome.support.bounds,
         "boundary": None if recipe.boundary == "none" else recipe.boundary,
         "transform": outcome.curve.transform.name,
@@ -139,7 +135,7 @@ def _rebuilding_options(options: Options, outcome: Outcome) -> dict[str, Any]:
     if outcome.soft_bounds != REAL_LINE:
         rebuild["soft_bounds"] = outcome.soft_bounds
     if recipe.plain_h:
-        rebuild["debias"] = True
+        rebuild |= {"debias": True, "widening": recipe.h / recipe.plain_h}
     if options.fs:
         rebuild["fs"] = options.fs
     if recipe.adaptive:

@@ -79,6 +79,10 @@ class Smoother:
         with np.errstate(over="ignore"):
             return self._log_inside(inside) - np.abs(y - inside) / lengths
 
+    def derivative(self, y: Floats, order: int) -> Floats:
+        """Summed directly, for a recipe that `has_every_derivative`."""
+        return self.sources.gaussian_derivative(y, order)
+
     @cached_property
     def smoothed(self) -> Smoothed:
         inside = self._inside()

@@ -55,6 +55,10 @@ class Spectrum:
         """ψ_r(g): ∫(p⁽ʳ⁾)², estimated with a Gaussian pilot of width g."""
         return _roughness(self.power, self.frequency, order, g)
 
+    def twiced_bias(self, h: float, g: float) -> float:
+        """The integrated squared bias of the kernel 2K - K*K of width h, estimated with a Gaussian pilot of width g."""
+        return _twiced_bias(self.power, self.frequency, h, g)
+
 
 def cells_for(length: float, cell: float, most: int) -> int:
     return 2 ** math.ceil(math.log2(min(max(length / cell, 64), most)))
@@ -106,3 +110,12 @@ def _damped_sum(power: Floats, frequency: float, order: int, g: float) -> float:
 def _roughness(power: Floats, frequency: float, order: int, g: float) -> float:
     terms = int(min(10 / (g * frequency) + 2, len(power)))
     return max(_damped_sum(power[:terms], frequency, order, g), 1e-300)
+
+
+@jit
+def _twiced_bias(power: Floats, frequency: float, h: float, g: float) -> float:
+    total = 0.0
+    for k in range(int(min(10 / (g * frequency) + 2, len(power)))):
+        exponent = -0.5 * (k * frequency) ** 2
+        total += power[k] * (1 - exp_of_negative(exponent * h * h)) ** 4 * exp_of_negative(exponent * g * g)
+    return total

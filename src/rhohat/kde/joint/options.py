@@ -17,7 +17,7 @@ from rhohat.samples.per_axis import one_each, range_per_axis
 
 DEFAULT_TOL = 1e-3
 
-_ONLY_FOR_ONE = ("soft_bounds", "debias", "noise", "regularization", "fs")
+_ONLY_FOR_ONE = ("soft_bounds", "debias", "widening", "noise", "regularization", "fs")
 
 
 @dataclass(frozen=True, eq=False)
