@@ -175,7 +175,7 @@ def _with_enough_bins(model: Model, open_ended: bool) -> Model:
         return replace(model, bins=possible)
     most = max(64, math.ceil(1.1 * float(model.counts.sum()) ** (1 / 3)))
     while True:
-        model = replace(model, bins=tuple(range(1, min(most, cells) + 1)))
+        model = model.with_bins_up_to(most)
         if most >= cells or model.splits.models["weight"][-1] <= _FINEST_WEIGHT:
             return model
         most *= 2

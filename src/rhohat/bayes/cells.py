@@ -24,6 +24,9 @@ _EVEN_SHARE = 0.6
 _FEWEST_TO_HALVE = 14
 """Cells cut to fit fewer values follow their noise, and the evidence then rewards the finest split."""
 
+_TIED = 1.2
+"""With more samples than this to a rounded value, each value may be a bin."""
+
 _BULK_RANGES = 4
 _HEAVY_TAILS = 15
 """A support of more interquartile ranges than this gets cells that widen in the tails."""
@@ -79,7 +82,8 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     even = low + width * (math.ceil((start - low) / width) + np.arange(math.floor((stop - start) / width), dtype=float))
     # Beside a far outlier, rounding moves the two lattices apart.
     even = even[np.searchsorted(edges, even - width / 64) == np.searchsorted(edges, even + width / 64)]
-    edges = np.concatenate([edges, even, _between_values(points.values) if step and len(points) < wanted else []])
+    few_values = step and len(points) < wanted and points.counts.mean() > _TIED
+    edges = np.concatenate([edges, even, _between_values(points.values) if few_values else []])
     # Padding by a mean gap can put an extreme sample on the lattice, where rounding would pick its side.
     edges = edges[np.minimum(abs(edges - survey.low), abs(edges - survey.high)) >= (0 if step else 1e-9 * width)]
     if step:

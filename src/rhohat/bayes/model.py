@@ -9,7 +9,7 @@ import numpy as np
 
 from rhohat.arrays import Array, Floats
 from rhohat.bayes.posterior import Posterior, Prior, average_binnings
-from rhohat.bayes.splits import Splits
+from rhohat.bayes.splits import PossibleBins, Splits
 from rhohat.bayes.trees import average_trees
 from rhohat.density.steps import outer_product
 
@@ -32,7 +32,17 @@ class Model:
     @cached_property
     def splits(self) -> Splits:
         """For free splits. It knows the models' weights before the costlier moments are found."""
-        return Splits(self.counts, self.edges[0], np.array(self.bins), self.prior)
+        return Splits(self._possible_bins, np.array(self.bins))
+
+    @cached_property
+    def _possible_bins(self) -> PossibleBins:
+        return PossibleBins(self.counts, self.edges[0], self.prior)
+
+    def with_bins_up_to(self, most: int) -> Model:
+        """For free splits. What does not depend on the bin counts is not found again."""
+        model = replace(self, bins=tuple(range(1, min(most, len(self.counts)) + 1)))
+        vars(model)["_possible_bins"] = self._possible_bins
+        return model
 
     @cached_property
     def posterior(self) -> Posterior:

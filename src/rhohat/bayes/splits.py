@@ -7,12 +7,11 @@ in k bins, and backward[j, k] over the ways to go on from there. All are logarit
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from rhohat.arrays import Floats, FloatsOut, Ints, Matrix, MatrixOut
+from rhohat.arrays import Floats, FloatsOut, Ints, IntsOut, Matrix, MatrixOut
 from rhohat.bayes.posterior import Posterior, Prior, bin_scores, model_table, pseudo_counts
 from rhohat.engine.jit import helper, jit, summing_helper
 from rhohat.engine.simd import exp_of_negative
@@ -22,29 +21,39 @@ _NOTHING = -1e300
 """The logarithm of 0, in a form that can be subtracted from itself."""
 
 
+class PossibleBins:
+    """Every bin that two of the edges make, in tables with a row for its first edge and a column for its last."""
+
+    def __init__(self, counts: Floats, edges: Floats, prior: Prior) -> None:
+        self.edges, self.widths, self.total, self.prior = edges, np.diff(edges), float(counts.sum()), prior
+        self.pairs = first, last = np.triu_indices(len(edges), 1)
+        below = np.concatenate(([0.0], np.cumsum(counts)))
+        held, self.spans = np.maximum(below[last] - below[first], 0), edges[last] - edges[first]
+        alphas = pseudo_counts(prior, self.spans / (edges[-1] - edges[0]))
+        terms, accuracies = bin_scores(held, alphas, self.spans)
+        # Every split has the same sum of these, so taking them out changes no weight, and keeps the digits.
+        level = np.concatenate(([0.0], np.cumsum(special.xlogy(counts, counts / self.widths) - counts)))
+        self.level = float(level[-1])
+        self.shapes, self.accuracies = self.table(held + alphas, 1.0), self.table(accuracies, 0.0)
+        self.terms = self.table(terms - (level[last] - level[first]), _NOTHING)
+
+    def table(self, values: Floats, elsewhere: float) -> Matrix:
+        table = np.full((len(self.edges),) * 2, elsewhere)
+        table[self.pairs] = values
+        return table
+
+
 class Splits:
     """The prior is even over the bin counts `allowed` and, given one, over the choices of cuts."""
 
-    def __init__(self, counts: Floats, edges: Floats, allowed: Ints, prior: Prior) -> None:
-        self._widths, self._allowed, cells, total = np.diff(edges), allowed, len(counts), float(counts.sum())
-        self._bins = first, last = np.triu_indices(cells + 1, 1)
-        below = np.concatenate(([0.0], np.cumsum(counts)))
-        held, self._spans = np.maximum(below[last] - below[first], 0), edges[last] - edges[first]
-        alphas = pseudo_counts(prior, self._spans / (edges[-1] - edges[0]))
-        terms, accuracies = bin_scores(held, alphas, self._spans)
-        # Every split has the same sum of these, so taking them out changes no weight, and keeps the digits.
-        level = np.concatenate(([0.0], np.cumsum(special.xlogy(counts, counts / self._widths) - counts)))
-        self._shapes, self._terms = (
-            self._table(held + alphas, 1.0),
-            self._table(terms - (level[last] - level[first]), _NOTHING),
-        )
+    def __init__(self, bins: PossibleBins, allowed: Ints) -> None:
+        self._bins, self._terms, self._widths, self._allowed = bins, bins.terms, bins.widths, allowed
+        cells, total, prior = len(bins.widths), bins.total, bins.prior
         self._forward, expected = (
             np.full((cells + 1, allowed.max() + 1), _NOTHING),
             np.zeros((cells + 1, allowed.max() + 1)),
         )
-        _go_forward(
-            self._terms, self._table(accuracies, 0.0), self._forward, expected, np.empty((2, allowed.max() + 1))
-        )
+        _go_forward(self._terms, bins.accuracies, self._forward, expected, np.empty((2, allowed.max() + 1)))
         pseudo = np.ones(len(allowed)) if isinstance(prior, str) else prior * allowed
         self._sizes = total + pseudo
         choices = special.gammaln(cells) - special.gammaln(allowed) - special.gammaln(cells - allowed + 1)
@@ -52,7 +61,7 @@ class Splits:
         evidence = self._forward[cells, allowed] + self._closing
         self._log_total = float(special.logsumexp(evidence))
         accuracy = expected[cells, allowed] - total * special.digamma(self._sizes)
-        self.models = model_table(allowed, evidence + level[-1] - special.gammaln(total), accuracy)
+        self.models = model_table(allowed, evidence + bins.level - special.gammaln(total), accuracy)
         self.models["weight"] = special.softmax(evidence)
 
     def posterior(self) -> Posterior:
@@ -78,11 +87,6 @@ class Splits:
             cuts.append(int(step[cuts[-1]]))
         return np.array([0, *reversed(cuts)])
 
-    def _table(self, values: Floats, elsewhere: float) -> Matrix:
-        table = np.full((len(self._widths) + 1,) * 2, elsewhere)
-        table[self._bins] = values
-        return table
-
     def _moment(self, order: int) -> Floats:
         """Of each cell's probability: its first or second raw moment."""
         backward, weights = np.full(self._forward.shape, _NOTHING), np.zeros(self._terms.shape)
@@ -92,34 +96,24 @@ class Splits:
         _go_backward(
             self._terms, self._forward, backward, weights, np.empty_like(backward, shape=(2, len(backward[0])))
         )
-        shapes, unit = self._shapes[self._bins], self._typical_width
-        terms = self._table(
-            weights[self._bins] * shapes * (shapes + 1) ** (order - 1) * (unit / self._spans) ** order, 0.0
+        bins, unit = self._bins, math.sqrt(self._widths.min()) * math.sqrt(self._widths.max())
+        shapes = bins.shapes[bins.pairs]
+        terms = bins.table(
+            weights[bins.pairs] * shapes * (shapes + 1) ** (order - 1) * (unit / bins.spans) ** order, 0.0
         )
         # Only additions, so that a thin tail keeps its digits beside a high peak.
         holding = np.diagonal(np.cumsum(np.cumsum(terms[:, ::-1], axis=1)[:, ::-1], axis=0), 1)
         with np.errstate(divide="ignore"):
             return np.exp(np.log(holding) + order * np.log(self._widths / unit))
 
-    @cached_property
-    def _typical_width(self) -> float:
-        return math.sqrt(self._widths.min()) * math.sqrt(self._widths.max())
-
     def _draw(self, count: int, rng: np.random.Generator) -> Matrix:
         """A bin count, then the cuts from right to left, then the bins' probabilities."""
-        cells = np.arange(len(self._widths))
-        left, ends, draws = (
-            rng.choice(self._allowed, count, p=self.models["weight"]),
-            np.full(count, len(cells)),
-            np.zeros((count, len(cells))),
-        )
-        while len(rows := np.flatnonzero(left)):
-            logs = self._forward.T[left[rows] - 1] + self._terms.T[ends[rows]]
-            levels = np.cumsum(np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -700)), axis=1)
-            starts = (levels < (1 - rng.random((len(rows), 1))) * levels[:, -1:]).sum(axis=1)
-            inside = ((cells >= starts[:, None]) & (cells < ends[rows, None])) * self._widths
-            draws[rows] += inside * (rng.gamma(self._shapes[starts, ends[rows]]) / inside.sum(axis=1))[:, None]
-            ends[rows], left[rows] = starts, left[rows] - 1
+        bins = rng.choice(self._allowed, count, p=self.models["weight"])
+        ends = np.empty(bins.sum(), np.int64)
+        _draw_ends(self._terms, self._forward, bins, rng.random(len(ends)), ends)
+        starts = np.roll(ends, 1) % len(self._widths)  # Each draw's last bin ends at the last edge.
+        heights = rng.gamma(self._bins.shapes[starts, ends]) / (self._bins.edges[ends] - self._bins.edges[starts])
+        draws = np.repeat(heights, ends - starts).reshape(count, -1) * self._widths
         return draws / draws.sum(axis=1, keepdims=True)
 
 
@@ -181,3 +175,18 @@ def _go_backward(terms: Matrix, forward: Matrix, backward: MatrixOut, weights: M
             weights[i, j] = _add_backward(sums, backward[j][1 : count + 1], tops, scales, terms[i, j])
         for k in range(count):
             tops[k] += math.log(max(sums[k], 1.0))
+
+
+@jit
+def _draw_ends(terms: Matrix, forward: Matrix, bins: Ints, uniforms: Floats, ends: IntsOut) -> None:
+    """The edge at which each bin ends, for one draw after another. A bin grows leftwards until its chances are used."""
+    first = 0
+    for count in bins:
+        end = len(terms) - 1
+        for k in range(count - 1, -1, -1):
+            ends[first + k], start, left = end, end, uniforms[first + k]
+            while start > k and left >= 0:
+                start -= 1
+                left -= exp_of_negative(min(forward[start, k] + terms[start, end] - forward[end, k + 1], 0.0))
+            end = start
+        first += count

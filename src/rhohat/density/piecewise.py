@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,9 @@ from rhohat.engine.threads import in_shares
 from rhohat.summary.locator import Locator, locate
 
 _POINTS_PER_THREAD = 2**15
+_MOST_TERMS = 16
+_MEAN_OF_POWER = np.array([(k + 1) % 2 / (k + 1) for k in range(_MOST_TERMS)])
+_BINOMIALS = np.array([[math.comb(j, k) for j in range(_MOST_TERMS)] for k in range(_MOST_TERMS)], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,8 @@ class Piecewise:
     @cached_property
     def masses(self) -> Floats:
         """The integral over each piece of a function that is not negative."""
-        means = self.coefficients @ np.array([(k + 1) % 2 / (k + 1) for k in range(self.coefficients.shape[1])])
+        # Not by BLAS, whose idle threads would spin on the cores that the next pass needs.
+        means = np.einsum("ij,j", self.coefficients, _MEAN_OF_POWER[: self.coefficients.shape[1]])
         return np.maximum(means, 0) * self.widths
 
     def positions(self, u: Floats) -> Matrix:
@@ -72,7 +77,9 @@ class Piecewise:
 
     def scaled(self, factor: float | Floats) -> Piecewise:
         """Times a number, or one number for each piece."""
-        return Piecewise(self.breaks, self.coefficients * np.reshape(factor, (-1, 1)))
+        return Piecewise(
+            self.breaks, self.coefficients * (factor[:, None] if isinstance(factor, np.ndarray) else factor)
+        )
 
     @cached_property
     def derivative(self) -> Piecewise:
@@ -177,10 +184,9 @@ def join(parts: Sequence[Piecewise]) -> Piecewise:
 def add_substituted(source: Floats, shift: float, scale: float, factor: float, target: FloatsOut) -> None:
     """Add the coefficients of factor * source(shift + scale * u) to `target`."""
     for k in range(len(source)):
-        total, binomial = 0.0, 1.0
-        for j in range(k, len(source)):
-            total += source[j] * binomial
-            binomial *= shift * (j + 1) / (j + 1 - k)
+        total = 0.0
+        for j in range(len(source) - 1, k - 1, -1):
+            total = total * shift + source[np.uint64(j)] * _BINOMIALS[np.uint64(k), np.uint64(j)]
         target[k] += factor * total
         factor *= scale
 

@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rhohat.arrays import Floats
+from rhohat.arrays import Floats, FloatsOut
+from rhohat.engine.jit import jit
+from rhohat.engine.simd import log_from_one
+
+_MANY = 2**15
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Transform:
         if not self:
             return x
         with np.errstate(divide="ignore", over="ignore"):
+            if self.name == "asinh" and isinstance(x, np.ndarray) and x.size > _MANY:
+                y = np.empty(x.shape)
+                _asinh(x.ravel(), self.origin, self.scale, y.ravel())
+                return y
             if self.name == "asinh":
                 return np.arcsinh((x - self.origin) / self.scale)
             if self.name == "probit":
@@ -114,3 +122,13 @@ class Transform:
 
 
 IDENTITY = Transform()
+
+
+@jit
+def _asinh(x: Floats, origin: float, scale: float, y: FloatsOut) -> None:
+    """NumPy's takes twice as long as the pass that it feeds."""
+    for i in range(len(x)):
+        a = abs(x[i] - origin) / scale
+        far = log_from_one(a + math.sqrt(1 + a * a) if a < 1e150 else a) + (0.0 if a < 1e150 else math.log(2))
+        near = a * (1 - a * a * (1 / 6 - a * a * (3 / 40 - a * a * (5 / 112))))
+        y[i] = math.copysign(near if a < 0.01 else far if a < math.inf else a, x[i] - origin)

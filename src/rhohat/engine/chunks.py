@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rhohat.arrays import NONE, Flags, Floats, Ints
 
 CHUNK_ROWS = 2**16
-"""Rows in a chunk that must be converted or filtered: few enough to stay in the processor's cache."""
+"""Rows in a chunk from which several temporary arrays are made: few enough to stay in the processor's cache."""
 
 Screened = tuple[int, int, int, float, float]
 """Of some rows: how many are missing, weightless and of a bad weight; their total weight; and the largest."""

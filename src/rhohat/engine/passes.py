@@ -13,6 +13,8 @@ from rhohat.engine.threads import in_shares
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
 
+_CONVERTED_ROWS = 2**18
+"""With fewer, threads mostly wait for Python's lock; with more, a chunk leaves the cache."""
 _DIRECT_ROWS = 2**23
 _DEVICE_ROWS = 2**25
 _DIRECT_DEVICE_ROWS = 2**30
@@ -89,7 +91,8 @@ def _on_threads(rows: Rows, empty: Callable[[], _S]) -> _S:
 
     def work(start: int, stop: int) -> _S:
         summary = empty()
-        for chunk in rows.chunks(start, stop, CHUNK_ROWS, CHUNK_ROWS if summary.small_chunks else _DIRECT_ROWS):
+        sizes = (CHUNK_ROWS, CHUNK_ROWS) if summary.small_chunks else (_CONVERTED_ROWS, _DIRECT_ROWS)
+        for chunk in rows.chunks(start, stop, *sizes):
             if abandoned:
                 break
             summary.add(chunk)

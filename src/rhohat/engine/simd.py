@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from rhohat.arrays import Floats
-from rhohat.engine.jit import helper, summing_helper
+from rhohat.engine.jit import helper, summing_helper, vectorized
 
 BLOCK = 2048
 """Rows handled at once: one vectorised loop finds their cells, then a second adds them up."""
@@ -64,6 +64,20 @@ def exp_of_negative(x: float) -> float:
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
     power = np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
     return series * power if x > -700.0 else 0.0
+
+
+@vectorized
+def log_from_one(x: float) -> float:
+    """log(x) for finite x >= 1, to 2e-16, in a form that vectorises: x = 2ᵏ m, and log m = 2 atanh(s)."""
+    bits = np.float64(x).view(np.int64)
+    twos = (bits - 0x3FE6A09E667F3BCD) >> 52  # The bits of √½.
+    m = np.int64(bits - (twos << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    z = s * s
+    tail = 2 / 11 + z * (2 / 13 + z * (2 / 15 + z * (2 / 17 + z * (2 / 19))))
+    return np.int32(twos) * 0.6931471805599453 + s * (
+        2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9 + z * tail))))
+    )
 
 
 @helper

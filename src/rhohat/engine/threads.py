@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import itertools
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from rhohat.errors import InputError
@@ -50,6 +51,18 @@ def in_shares(work: Callable[[int, int], _T], size: int, least: int) -> list[_T]
     cuts = [size * share // shares for share in range(shares + 1)]
     others = [_pool().submit(work, cuts[share], cuts[share + 1]) for share in range(1, shares)]
     return [work(0, cuts[1]), *(future.result() for future in others)]
+
+
+def one_ahead(items: Generator[_T]) -> Iterator[_T]:
+    """The same items, each made on another thread while the one before it is in use."""
+    with contextlib.closing(items):
+        coming = _pool().submit(list, itertools.islice(items, 1))
+        try:
+            while made := coming.result():
+                coming = _pool().submit(list, itertools.islice(items, 1))
+                yield made.pop()
+        finally:
+            wait([coming])  # A generator cannot close while it runs.
 
 
 @functools.cache

@@ -105,7 +105,7 @@ def _width(survey: Survey, request: Request) -> float:
         return (high - low) / math.ceil(math.log2(max(n, 1)) + 1 - 1e-12)
     if request.rule == "scott":
         return max(3.5 * survey.sigma * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
-    lower, upper = survey.quantiles(np.array([0.25, 0.75])).tolist()
+    lower, _, upper = survey.quartiles
     iqr = (upper - lower) or 1.349 * survey.sigma
     width = max(2 * iqr * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
     if request.rule == "fd":

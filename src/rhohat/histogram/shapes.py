@@ -62,11 +62,11 @@ class LineHistogram(Histogram, Univariate):  # type: ignore[misc]
         heights = self._per_bin(1 / self.widths)(x)
         occupied = np.flatnonzero(bins.weights[1:-1]) + 1
         weights, squares = bins.weights[occupied].astype(float), bins.squares[occupied].astype(float)
-        cells = Points(bins.centres[0][occupied - 1], weights, squares, weights)
+        cells = Points(occupied.astype(float), weights, squares, weights).with_rest_as_one(np.isin(occupied, slots))
         size = cells.size * self._facts["n_eff"] / self._facts["n_kish"]
 
         def influence(block: slice) -> Matrix:
-            return (occupied[:, None] == slots[block]) * heights[block]
+            return (cells.values[:, None] == slots[block]) * heights[block]
 
         return LinearEstimate(self._curve.pdf(x), cells, influence, size, np.maximum(heights / size, 1e-300))
 

@@ -60,8 +60,7 @@ def with_wider_tails(survey: Survey, low: float, high: float, width: float, cap:
     """At most `cap` bins: of this width around the median, and ever wider beyond."""
     tail_bins = max(cap // _CAP_PER_TAIL_BIN, 1)
     room = width * max(cap - 2 * tail_bins - 2, 1)
-    median = float(survey.quantiles(np.array([0.5]))[0])
-    start = max(survey.low, min(median - room / 2, survey.high - room))
+    start = max(survey.low, min(survey.median - room / 2, survey.high - room))
     try:
         bulk = survey.within(start, start + room)
         edges = aligned(survey, bulk.low, bulk.high, width)

@@ -38,8 +38,7 @@ def select_bandwidth(
     """`survey` is of x and `reduction` of y. `guess` is the default selector's result on the pilot, if known."""
     if rule in CLOSED_FORM:
         of_y = reduction.survey
-        iqr = lambda: of_y.scales.iqr  # noqa: E731
-        return Selection(closed_form(rule, of_y.size, of_y.sigma, iqr, of_y.median_deviation))
+        return Selection(closed_form(rule, of_y.size, of_y.sigma, lambda: of_y.iqr, of_y.median_deviation))
     if survey.complete:
         return guess if guess and rule == "auto" else select_on(rule, treatment.of_x(survey.pilot))
     if treatment.ties.atoms and (rest := _without_atoms(survey)) is not None:

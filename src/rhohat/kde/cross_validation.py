@@ -23,6 +23,8 @@ GRID = 2 ** (np.arange(-48, 17) / 8)
 """The bandwidths that are tried, over the robust rule's."""
 
 _SCORE_TOL = 1e-6
+_MOST_IMAGES = 16
+"""With h no longer than the support, a sample's images add up to fewer kernels than this."""
 _BAND_RATIO = 8.0
 _MOST_CELLS = 2**20
 
@@ -38,7 +40,11 @@ def cross_validate(data: SelectionData, rule: str, centre: float, extra: Sequenc
     cost = _spectral_score(data, centre) if rule == "cv" else lambda h: -likelihood_score(data, h)
     longest = data.bounds[1] - data.bounds[0]
     candidates = np.unique(np.clip(np.concatenate([centre * GRID, extra]), data.step / 2, max(longest, data.step / 2)))
-    costs = np.array([cost(h) for h in candidates.tolist()])
+    costs = np.full(len(candidates), np.inf)
+    floors = -_likelihood_ceiling(data, candidates) if rule == "lcv" else -costs
+    for number in reversed(range(len(candidates))):
+        if floors[number] < costs.min():
+            costs[number] = cost(float(candidates[number]))
     best = int(costs.argmin())
     neighbours = candidates[[max(best - 1, 0), min(best + 1, len(candidates) - 1)]]
     h = golden_section(cost, *neighbours.tolist())
@@ -70,6 +76,15 @@ def likelihood_score(data: SelectionData, h: float) -> float:
     logs = np.log(np.maximum(others, 1e-300))
     logs[alone] = smoother.sources.log_sum(GAUSSIAN, points.values[alone], own=own[alone])[0]
     return float(points.shares @ (logs - np.log1p(-own)))
+
+
+def _likelihood_ceiling(data: SelectionData, h: Floats) -> Floats:
+    """LCV is below its value with all other samples at the nearest one's distance. Outliers so rule out most h."""
+    points, (low, high) = data.points, data.bounds
+    gaps = np.maximum(np.diff(points.values, prepend=low, append=high), 0)
+    nearest = np.minimum(np.minimum(gaps[:-1], gaps[1:]) / h[0], 1e150) * (points.counts <= 1)
+    images = math.log(_MOST_IMAGES) - points.shares @ np.log1p(-_own_shares(points))
+    return images + np.log(GAUSSIAN.height / h) - (points.shares @ nearest**2) * (h[0] / h) ** 2 / 2
 
 
 def _own_shares(points: Points) -> Floats:

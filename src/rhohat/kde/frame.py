@@ -104,7 +104,7 @@ def _transform(
                 "Use boundary='linear', transform='shifted-log', or a wider support."
             )
         return transform
-    scales = survey.scales if exact else survey.pilot.scales
+    scales = survey if exact else survey.pilot.scales
     if name == "asinh":
         ends = [end for end in soft if math.isfinite(end)]
         if len(ends) != 1:

@@ -91,10 +91,7 @@ def _cells(points: Points, width: float, y: Floats, reach: float) -> tuple[Point
     """The cells within reach of some y, followed by one for all the others; and the positions of the former."""
     cells = condensed(points, cell_width(width)) if len(points) > _FEW_CELLS else points
     near = (cells.values >= y.min() - reach) & (cells.values <= y.max() + reach)
-    if near.all():
-        return cells, cells.values
-    sums = (np.append(column[near], column[~near].sum()) for column in (cells.weights, cells.squares, cells.counts))
-    return Points(np.append(cells.values[near], np.inf), *sums), cells.values[near]
+    return cells.with_rest_as_one(near), cells.values[near]
 
 
 def _with_far_cell(influence: Matrix, cells: Points) -> Matrix:

@@ -36,7 +36,7 @@ class Locator(NamedTuple):
         if queries < 2048:
             bounds = _bounds(edges)
             return cls(bounds, *_guide(bounds, 0.0, math.inf, 0))
-        keys = min(1 << queries.bit_length() - 2, _MOST_KEYS)
+        keys = min(1 << queries.bit_length(), _MOST_KEYS)
         return cls._remembered(edges.tobytes(), keys) if len(edges) <= _MOST_REMEMBERED else cls._for_many(edges, keys)
 
     @staticmethod

@@ -72,6 +72,13 @@ class Points:
         remainders = None if self.remainders is None else self.remainders[rows]
         return Points(self.values[rows], self.weights[rows], self.squares[rows], self.counts[rows], remainders)
 
+    def with_rest_as_one(self, rows: Flags) -> Points:
+        """These points and, unless they are all, one more at infinity for the others."""
+        if rows.all():
+            return self
+        sums = (np.append(column[rows], column[~rows].sum()) for column in (self.weights, self.squares, self.counts))
+        return Points(np.append(self.values[rows], np.inf), *sums)
+
     def mapped(self, increasing: Callable[[Floats], Floats]) -> Points:
         return Points(increasing(self.values), self.weights, self.squares, self.counts)
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rhohat.arrays import Floats
+from rhohat.arrays import Floats, FloatsOut
 from rhohat.engine.chunks import Chunk
+from rhohat.engine.devices import is_on_device
+from rhohat.engine.jit import jit
 from rhohat.engine.passes import Summary, summarise
 from rhohat.errors import InputError, NeedsEveryRowError
 from rhohat.samples.rows import Samples
@@ -33,6 +37,7 @@ _FEW_VALUES = 4096
 _MOST_LEVELS_READ = 64
 _QUANTILE_BINS = 4096
 _LARGEST_VALUE = 1e305
+_LARGEST_FLOAT = sys.float_info.max
 
 
 class Survey:
@@ -54,7 +59,7 @@ class Survey:
     def through(self, increasing: Callable[[Floats], Floats]) -> Survey:
         """The survey of an increasing function of the samples, which needs no new pass."""
         survey = copy.copy(self)
-        for answer in ("ties", "scales", "sigma"):
+        for answer in ("ties", "quartiles", "sigma"):
             vars(survey).pop(answer, None)
         survey.samples, survey.pilot = self.samples.mapped(increasing), self.pilot.mapped(increasing)
         survey.low, survey.high = increasing(np.array([self.low, self.high])).tolist()
@@ -72,7 +77,9 @@ class Survey:
         """The survey of the samples from low to high."""
         if low <= self.low and self.high <= high and not self.census.infinite:
             return self
-        return self.mapped(lambda x: np.where((x >= low) & (x <= high) & np.isfinite(x), x, np.nan))
+        return self.mapped(
+            functools.partial(_only_within, low=max(low, -_LARGEST_FLOAT), high=min(high, _LARGEST_FLOAT))
+        )
 
     @property
     def own_size(self) -> float:
@@ -123,12 +130,23 @@ class Survey:
         return summarise(self.samples, lambda: Lattice(width, low, centre, high, weighted))
 
     @cached_property
-    def scales(self) -> Scales:
-        """Exact, whatever the number of samples."""
-        if self.complete:
-            return self.pilot.scales
-        lower, median, upper = self.quantiles(QUARTILES).tolist()
-        return Scales(median, upper - lower, self.sigma)
+    def quartiles(self) -> list[float]:
+        """Exact, whatever the number of samples, as the other scales are."""
+        return self.quantiles(QUARTILES).tolist()
+
+    @property
+    def median(self) -> float:
+        return self.quartiles[1]
+
+    @property
+    def iqr(self) -> float:
+        return self.quartiles[2] - self.quartiles[0]
+
+    @property
+    def spread(self) -> float:
+        """As `Scales.spread`. With long tails the two extremes alone show that sigma is too large, and spare a pass."""
+        least_sigma = (self.high - self.low) / math.sqrt(2 * self.tally.kept) * (not self.samples.is_weighted)
+        return Scales(self.median, self.iqr, least_sigma if least_sigma > self.iqr > 0 else self.sigma).spread
 
     @cached_property
     def sigma(self) -> float:
@@ -167,8 +185,21 @@ class Survey:
 
     def median_deviation(self) -> float:
         """The median absolute deviation from the median."""
-        median = self.scales.median
+        median = self.median
         return float(self.mapped(lambda x: np.abs(x - median)).quantiles(np.array([0.5]))[0])
+
+
+def _only_within(x: Floats, low: float, high: float) -> Floats:
+    if is_on_device(x):
+        return np.where((x >= low) & (x <= high), x, np.nan)
+    _copy_within(np.ascontiguousarray(x), low, high, kept := np.empty(len(x)))
+    return kept
+
+
+@jit
+def _copy_within(x: Floats, low: float, high: float, kept: FloatsOut) -> None:
+    for i in range(len(x)):
+        kept[i] = x[i] if (x[i] >= low) & (x[i] <= high) else np.nan
 
 
 class _Moments(Summary):

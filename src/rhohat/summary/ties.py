@@ -35,21 +35,23 @@ def find_ties(points: Points) -> Ties:
     atoms = tuple(points.values[is_atom].tolist())
     counts = np.where(is_atom, 1.0, np.maximum(points.counts, 1))
     gaps = np.diff(points.values)
+    tied_pairs, pairs = float(counts @ (counts - 1)), counts[:-1] * counts[1:]
+
+    def is_explained_by(neighbours: Flags) -> bool:
+        """Rounding makes a value's copies about as common as pairs of neighbours; duplicated rows far more so."""
+        return bool(tied_pairs <= 10 * (pairs[neighbours].sum() + 2))
+
+    if not atoms and tied_pairs < 0.05 * len(points):
+        with np.errstate(over="ignore", invalid="ignore"):
+            single = points.values.astype(np.float32)
+            if (single == points.values).all() and is_explained_by(gaps < 1.5 * np.abs(np.spacing(single[1:]))):
+                return Ties()  # Single precision collides by chance, far below any bandwidth.
     step = _rounding_step(gaps, np.minimum(counts[:-1], counts[1:]))
-    # Unless most steps are taken, a step may only be the digits that were written down.
-    # Rounding makes a value's copies about as common as pairs of neighbours; duplicated rows far more so.
-    tied_pairs = float(counts @ (counts - 1))
-    pairs = counts[:-1] * counts[1:]
     neighbours = gaps < 1.5 * step
-    if step and (neighbours.mean() >= 0.5 or tied_pairs <= 10 * (pairs[neighbours].sum() + 2)):
+    # Unless most steps are taken, a step may only be the digits that were written down.
+    if step and (neighbours.mean() >= 0.5 or is_explained_by(neighbours)):
         between = (gaps[:-1] + gaps[1:] < 1.2 * step) & (points.counts[1:-1] > 1)
         return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()))
-    with np.errstate(over="ignore", invalid="ignore"):
-        single = points.values.astype(np.float32)
-        adjacent = gaps < 1.5 * np.abs(np.spacing(single[1:]))
-    if not atoms and (single == points.values).all() and tied_pairs <= 10 * (pairs[adjacent].sum() + 2):
-        # Single precision collides by chance, far below any bandwidth.
-        return Ties() if tied_pairs < 0.05 * len(points) else Ties("repeated")
     return Ties("repeated", 0.0, atoms)
 
 

@@ -8,7 +8,7 @@ import io
 import lzma
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ def _next_size(file: Any) -> int:
     return size
 
 
-def whole_lines(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+def whole_lines(pieces: Iterable[bytes], encoding: str) -> Generator[bytes]:
     """No block ends inside a quoted field. An empty piece, which says that a live source is idle, is passed on."""
     decoder = codecs.getincrementaldecoder(encoding)()
     rest, is_first = b"", True

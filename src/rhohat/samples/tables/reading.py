@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from rhohat.engine.threads import one_ahead
 from rhohat.errors import InputError
 from rhohat.samples.containers import as_column
 from rhohat.samples.labels import as_labels
@@ -73,7 +74,8 @@ def sections_of(path: Path) -> list[tuple[int, int] | None]:
 def _opened(path: Path, names: list[str], stated: TableFormat, live: Iterator[bytes] | None) -> Table:
     kind = {"csv": "text", "jsonl": "JSON Lines"}.get(stated.format or "") or kind_of(path)
     if kind in ("text", "JSON Lines"):
-        blocks = whole_lines(live or file_pieces(path), stated.encoding)
+        lines = whole_lines(live or file_pieces(path), stated.encoding)
+        blocks = one_ahead(lines) if live is None and path.is_file() else lines  # A pipe may never answer.
         return TextTable(blocks, names, stated, live is not None) if kind == "text" else JsonLines(blocks, stated)
     if kind == "workbook":
         from rhohat.samples.tables.workbook import Workbook
