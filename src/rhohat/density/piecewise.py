@@ -140,7 +140,7 @@ class Piecewise:
         low, high = max(low, self.breaks[0]), min(high, self.breaks[-1])
         if not low < high:
             return Piecewise(self.breaks[:2], np.zeros((1, 1)))
-        inner = self.breaks[(self.breaks > low) & (self.breaks < high)]
+        inner = self.breaks[self.breaks.searchsorted(low, "right") : self.breaks.searchsorted(high)]
         return self.on(np.concatenate(([low], inner, [high])))
 
     def _integral(self, levels: Floats, sign: int) -> Piecewise:
@@ -203,7 +203,11 @@ def _reexpand(breaks: Floats, coefficients: Matrix, new_breaks: Floats, new_coef
         width = breaks[old + 1] - breaks[old]
         scale = (new_breaks[new + 1] - left) / width
         shift = 2 * (left - breaks[old]) / width + (scale - 1)
-        add_substituted(coefficients[old], shift, scale, 1.0, new_coefficients[new])
+        if shift or scale != 1:
+            add_substituted(coefficients[old], shift, scale, 1.0, new_coefficients[new])
+            continue
+        for k in range(coefficients.shape[1]):
+            new_coefficients[new, k] += coefficients[old, k]
 
 
 @jit

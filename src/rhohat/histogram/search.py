@@ -6,8 +6,11 @@ import math
 
 import numpy as np
 
-from rhohat.arrays import Floats
+from rhohat.arrays import Floats, FloatsOut, Matrix, MatrixOut, Slots, SlotsOut
+from rhohat.engine.jit import helper, jit, summing_helper
+from rhohat.engine.simd import log_from_one
 from rhohat.summary.bins import bin_sums
+from rhohat.summary.locator import Locator, locate
 from rhohat.summary.points import Points
 from rhohat.summary.survey import Survey
 from rhohat.summary.ties import counted_once
@@ -26,32 +29,76 @@ def best_width(survey: Survey, rule: str, low: float, high: float, most: int) ->
     )
     low, span = low - step / 2, high - low + step
     widths = np.unique(np.ceil(span / counts / step - 1e-9))[::-1] * step if step else span / counts
-    below = [np.concatenate(([0.0], np.cumsum(column))) for column in (points.weights, points.squares)]
+    below = np.pad(np.cumsum([points.shares, points.squares / points.total**2], axis=1), ((0, 0), (1, 0)))
+    # A cut's slot among these edges is the number of points below it.
+    locator = Locator.of(np.append(np.nextafter(points.values, np.inf), high + span), int(counts.sum()))
     # Evidence counts samples: weights are scaled to add up to the effective size.
-    n = min(points.size, survey.size)
-
-    def cost(width: float) -> float:
-        cuts = np.append(low + width * np.arange(1, math.ceil(span / width - 1e-9)), low + span)
-        rows = np.concatenate(([0], np.searchsorted(points.values, cuts[:-1]), [len(points)]))
-        shares, squares = np.diff(below[0][rows]) / points.total, np.diff(below[1][rows]) / points.total**2
-        sizes = np.diff(cuts, prepend=low) / span
-        return _cross_validation(shares, squares, sizes) if rule == "cv" else -_log_evidence(n * shares, sizes)
-
-    return min(widths.tolist(), key=cost)
+    n, costs = min(points.size, survey.size), np.empty(len(widths))
+    scratch = np.empty((3, most + 2)), np.empty(most + 2, np.uint32)
+    _score(np.ascontiguousarray(widths), low, span, *locator, below, rule == "cv", n, *scratch, costs)
+    return float(widths[costs.argmin()])
 
 
-def _cross_validation(shares: Floats, squares: Floats, widths: Floats) -> float:
+@jit
+def _score(
+    widths: Floats,
+    low: float,
+    span: float,
+    bounds: Floats,
+    guide: Slots,
+    constants: Floats,
+    below: Matrix,
+    cross_validate: bool,
+    n: float,
+    scratch: MatrixOut,
+    rows: SlotsOut,
+    costs: FloatsOut,
+) -> None:
+    """`below` holds the running sums of the points' shares and of their squares. The last bin may be narrower."""
+    for number, width in enumerate(widths):
+        bins = max(math.ceil(min(span / width - 1e-9, len(rows) - 1)), 1)
+        cuts, shares, squares = scratch[0][: bins - 1], scratch[1][:bins], scratch[2][:bins]
+        for j in range(bins - 1):
+            cuts[j] = low + width * (j + 1)
+        locate(cuts, bounds, guide, constants, rows[1:])
+        rows[0], rows[bins] = 0, below.shape[1] - 1
+        for j in range(bins):
+            shares[j] = below[0, rows[j + 1]] - below[0, rows[j]]
+            squares[j] = below[1, rows[j + 1]] - below[1, rows[j]]
+        size, last = width / span, 1 - (bins - 1) * width / span
+        if cross_validate:
+            costs[number] = _cross_validation(shares, squares, max(1 - below[1, rows[bins]], 1e-300), size, last)
+        else:
+            costs[number] = -_log_evidence(shares, n, size, last)
+
+
+@summing_helper
+def _cross_validation(shares: Floats, squares: Floats, all_pairs: float, size: float, last: float) -> float:
     """Σ P² / Δ - 2 Σ (pairs of different samples in a bin) / (all such pairs × Δ)  (Rudemo 1982)."""
-    pairs = (shares**2 - squares) / max(1 - squares.sum(), 1e-300)
-    return float(((shares**2 - 2 * pairs) / widths).sum())
+    total = 0.0
+    for j in range(len(shares)):
+        pairs = (shares[j] ** 2 - squares[j]) / all_pairs
+        total += (shares[j] ** 2 - 2 * pairs) / (size if j < len(shares) - 1 else last)
+    return total
 
 
-def _log_evidence(counts: Floats, widths: Floats) -> float:
+@summing_helper
+def _log_evidence(shares: Floats, n: float, size: float, last: float) -> float:
     """For a flat Dirichlet prior on the bins' probabilities (after Knuth 2006, who puts 1/2 in each bin)."""
-    from scipy.special import gammaln
+    bins, in_last = len(shares), shares[len(shares) - 1]
+    total = math.lgamma(bins) - math.lgamma(n + bins) - n * ((1 - in_last) * math.log(size) + in_last * math.log(last))
+    for j in range(bins):
+        total += _log_factorial(n * shares[j])
+    return total
 
-    bins = len(counts)
-    return float(gammaln(bins) - gammaln(counts.sum() + bins) + (gammaln(counts + 1) - counts * np.log(widths)).sum())
+
+@helper
+def _log_factorial(x: float) -> float:
+    """To 1e-9, by Stirling's series at x + 7, which vectorises as `math.lgamma` does not."""
+    z, rising = x + 7, (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6)
+    r = 1 / z
+    series = r * (1 / 12 - r * r * (1 / 360 - r * r / 1260))
+    return (z - 0.5) * log_from_one(z) - z + math.log(2 * math.pi) / 2 + series - log_from_one(rising)
 
 
 def _points(survey: Survey, low: float, high: float) -> Points:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -65,27 +65,29 @@ def log_linear_correction(recipe: Recipe, y: Floats, mean_offset: Floats) -> Flo
     return correction
 
 
-def linear_corrected(
-    plain: Piecewise, first_moment: Callable[[Floats], Floats], recipe: Recipe
-) -> tuple[Piecewise, float]:
-    """The pieces of S₀, fitted anew near the bounds with the correction; and the error of that fit."""
+def linear_corrected(plain: Piecewise, first_moment: Piecewise | None, recipe: Recipe) -> tuple[Piecewise, float]:
+    """The pieces of S₀, fitted anew near the bounds with the correction; and the error of that fit.
+
+    The Gaussian needs no `first_moment` S₁, which is its slope times -h.
+    """
     limit = recipe.kernel.reach * 4 if recipe.kernel.is_gaussian else 1.0
 
-    def corrected(t: Floats) -> Floats:
-        sums = plain(t, least=0.0)
-        offsets = np.clip(first_moment(t) / np.maximum(sums, 1e-300), -limit, limit)
+    def corrected(part: Piecewise, moment: Piecewise, t: Floats) -> Floats:
+        sums = part(t, least=0.0)
+        offsets = np.clip(moment(t) / np.maximum(sums, 1e-300), -limit, limit)
         return sums * np.exp(log_linear_correction(recipe, t, offsets))
 
     low, high = recipe.bounds
     inner = np.array([low + zone_width(recipe), high - zone_width(recipe)])
-    plain = plain.split(inner)
     first, last = plain.breaks[[0, -1]]
-    cuts = np.unique(np.clip([first, *inner, last], first, last))
     parts, error = [], 0.0
-    for start, stop in itertools.pairwise(cuts):
+    for start, stop in itertools.pairwise(np.unique(np.clip([first, *inner, last], first, last))):
         part = plain.between(start, stop)
         if start < inner[0] or stop > inner[1]:
-            part, fit_error = fit(corrected, part.breaks, relative=max(recipe.tol / 50, 1e-12))
+            # Scaled first, so that neither factor leaves the range of floats.
+            moment = first_moment or part.scaled(-recipe.h).derivative
+            function = functools.partial(corrected, part, moment)
+            part, fit_error = fit(function, part.breaks, relative=max(recipe.tol / 50, 1e-12))
             error = max(error, fit_error)
         parts.append(part)
     return join(parts), error

@@ -122,10 +122,8 @@ class Smoother:
         error += accuracy.piece_error(kernel, recipe.h, recipe.tol)
         if recipe.boundary != "linear":
             return Smoothed(pieces, ruler, error)
-        if kernel.is_gaussian:
-            # The slope in units of h, taken so that neither factor leaves the range of floats.
-            first_moment = plain.scaled(-recipe.h).derivative
-        else:
+        first_moment = None
+        if not kernel.is_gaussian:
             first_moment = self._sum(positions, sources, [(a, b, (0, *c)) for a, b, c in kernel.segments])
         pieces, fit_error = boundary.linear_corrected(pieces, first_moment, replace(recipe, bounds=bounds))
         return Smoothed(pieces, ruler, error + fit_error)
