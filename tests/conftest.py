@@ -93,7 +93,7 @@ def device(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=[rh.hist_density, rh.kde_build], ids=["hist", "kde"])
+@pytest.fixture(params=[rh.hist_density, rh.kde_build, rh.bayes_density], ids=["hist", "kde", "bayes"])
 def estimator(request):
     return request.param
 

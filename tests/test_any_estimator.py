@@ -80,8 +80,9 @@ def test_infinite_samples():
     x = [-np.inf, 0, 1, 2, np.inf, np.inf]
     hist = rh.hist_density(x)
     assert (hist.underflow, hist.counts.sum(), hist.overflow) == (1, 3, 2)
-    with pytest.raises(rh.InputError, match="3 of the samples are infinite"):
-        rh.kde_build(x)
+    for estimator in (rh.kde_build, rh.bayes_density):
+        with pytest.raises(rh.InputError, match="3 of the samples are infinite"):
+            estimator(x)
 
 
 def test_zero_weights_are_absent(estimator, rng, size):
@@ -117,9 +118,10 @@ def test_units_do_not_matter(estimator, rng, size, factor, law):
     assert_within_tol(estimator(x * factor).pdf(AT * factor) * factor, estimator(x).pdf(AT))
 
 
-def test_order_does_not_matter(estimator, rng, size):
-    x = rng.standard_t(2, size=size)
-    assert_same(estimator(np.sort(x)), estimator(x))
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_order_does_not_matter(estimator, rng, size, zeros):
+    x = rng.standard_t(2, size=size) * (rng.random(size) >= zeros)
+    assert_same(estimator(np.sort(x)), estimator(x), np.r_[0, AT])
 
 
 def test_a_large_offset_keeps_the_shape(estimator, rng):

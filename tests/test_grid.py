@@ -226,3 +226,13 @@ def test_files_and_plots(rng, tmp_path, system, suffix):
     assert loaded.manifest == grid.manifest
     assert_array_equal([loaded.rho, loaded.volumes], [grid.rho, grid.volumes])
     assert loaded.plot(new_axes()).has_data()
+
+
+def test_a_grid_never_follows_a_change_to_the_callers_array():
+    small, large = np.ones(4), np.ones((5, 1024, 1024))
+    copied, shared = rh.grid_density(small, np.arange(5)), rh.grid_density(large, [np.arange(1025)] * 2)
+    assert shared.mass.sum() == large.size
+    small[:], large[3] = 7, 7
+    assert (copied.rho.max(), copied.coarsen(2).mass) == (1, 4)
+    with pytest.raises(rh.InputError, match="was changed"):
+        shared.coarsen(2)

@@ -140,6 +140,14 @@ def test_cross_validation_finds_the_optimum(rng, rule, score, sign, weighted):
     assert pdf.manifest["qc"]["sensitivity"]["0.8h"] == pytest.approx(change / roughness, abs=1e-7)
 
 
+@pytest.mark.parametrize("far", [5, 7, 12])
+def test_bandwidths_that_an_outlier_rules_out_are_not_the_optimum(far):
+    x = np.r_[ZN[::4], far]
+    tried = np.geomspace(0.3, 1.3, 200)
+    best = tried[np.argmax([reference.likelihood_cv(x, h) for h in tried])]
+    assert rh.kde_build(x, rule="lcv").h == pytest.approx(best, rel=0.02)
+
+
 def test_an_optimum_at_the_end_of_the_grid_is_noted():
     assert "end of the search grid" in rh.kde_build(np.r_[ZN, 300], rule="lcv").manifest["qc"]["notes"][0]
 

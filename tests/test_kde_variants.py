@@ -1,5 +1,7 @@
 """Bounds, transforms, adaptive and debiased estimates, deconvolution and decay, against direct sums."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -236,3 +238,10 @@ def test_the_kernel_as_a_window(kernel):
 def test_bad_options_are_named(options, message):
     with pytest.raises(rh.InputError, match=message):
         rh.kde_build(X3, **options)
+
+
+def test_a_noise_function_does_not_prevent_pickling(rng):
+    pdf = rh.kde_build(rng.normal(size=300), noise=lambda t: 1 / (1 + 0.01 * t * t))
+    copy = pickle.loads(pickle.dumps(pdf))
+    assert (copy.pdf(0.5), copy.stderr(0.5)) == (pdf.pdf(0.5), pdf.stderr(0.5))
+    assert "noise" in pdf.options

@@ -1,11 +1,17 @@
 """A request past a limit is refused before it costs anything."""
 
-import tracemalloc
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rhohat as rh
+from tests.conftest import ROOT
 
 X = np.random.default_rng(0).normal(size=(2000, 2))
 REQUESTS = {
@@ -19,18 +25,33 @@ REQUESTS = {
     "joint grid points": lambda: rh.kde_build(X).grid(10**5),
     "draws": lambda: rh.kde_build(X[:, 0]).sample(10**9),
     "resamples": lambda: rh.kde_build(X[:, 0]).band(n_boot=10**7),
+    "line length": lambda: rh.hist_density(rh.scan("endless.csv")),
     "groups": lambda: rh.by_group("hist", X[:, 0], np.arange(2000)),
     "panes": lambda: rh.Stream("kde", window=1, panes=10**6),
 }
 
 
-@pytest.mark.parametrize("request_", REQUESTS)
-def test_refused_in_little_memory(request_):
-    for traced in (False, True):  # The first turn compiles.
-        if traced:
-            tracemalloc.start()
-        with pytest.raises(rh.InputError, match="limit"):
-            REQUESTS[request_]()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2**25
+def refuse_all_under_caps():
+    """Once its loops are compiled, each request gets 256 MB and 2 seconds of the processor."""
+    import resource
+
+    for request in REQUESTS.values():
+        with pytest.raises(rh.InputError, match=r"limit|line of over"):
+            request()
+    for name, request in REQUESTS.items():
+        print(name, flush=True)
+        in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_DATA, (in_use + 2**28, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 2, resource.RLIM_INFINITY))
+        with pytest.raises(rh.InputError):
+            request()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs limits on a process")
+def test_refused_in_little_memory_and_time(tmp_path):
+    with (tmp_path / "endless.csv").open("wb") as file:
+        file.truncate(2**32)  # One line of 4 GB, which takes no room on the disk.
+    code = f"import {__name__} as limits; limits.refuse_all_under_caps()"
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "RHOHAT_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()) == (0, list(REQUESTS)), done.stderr

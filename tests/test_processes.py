@@ -53,6 +53,7 @@ def test_the_pool_works_in_a_child(start):
         assert pool.apply_async(count_in_child).get(60) == 400_000
 
 
+@pytest.mark.parametrize("estimator", [rh.hist_density, rh.kde_build])
 def test_memory_does_not_grow_with_the_input(estimator, rng, monkeypatch):
     monkeypatch.setenv("RHOHAT_NUM_THREADS", "2")
     x = rng.standard_normal(2 * 10**7, dtype=np.float32)[::2]

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
+from rhohat.density.transforms import Transform
 from rhohat.engine.chunks import Chunk
 from rhohat.samples.intake import as_samples
 from rhohat.summary.bins import bin_sums
@@ -121,3 +123,18 @@ def test_a_sparse_lattice_has_each_cells_moments(seed, exponent, bits, offset):
     assert (cells.widths[0, owners] <= np.minimum(2.0**exponent, np.abs(x) / 2**bits + 1e-300)).all()
     np.testing.assert_allclose(cells.moments, [3 * np.bincount(owners, offsets**k) for k in range(4)], atol=1e-11)
     np.testing.assert_array_equal([cells.counts, cells.squares], np.outer([2, 5], np.bincount(owners)))
+
+
+def test_the_spread_of_long_tails_needs_no_sigma(rng):
+    x = rng.standard_cauchy(300_000)
+    survey = Survey(as_samples(x))
+    assert survey.spread == pytest.approx(min(x.std(), stats.iqr(x) / 1.349), rel=1e-12)
+    assert "sigma" not in vars(survey)
+    x = rng.random(300_000)
+    assert Survey(as_samples(x)).spread == pytest.approx(x.std(ddof=1), rel=1e-12)
+
+
+def test_the_compiled_asinh_is_numpys(rng):
+    sizes = np.r_[10 ** rng.uniform(-300, 305, 30_000), 10 ** rng.uniform(-4, 2, 30_000), 0, np.inf, np.nan]
+    x = np.r_[sizes, -sizes]
+    assert_allclose(Transform("asinh", 0.0, 2.0).forward(x), np.arcsinh(x / 2), rtol=5e-14)

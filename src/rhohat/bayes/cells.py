@@ -7,13 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rhohat.arrays import Array, Floats
+from rhohat.arrays import NONE, Array, Floats
 from rhohat.density.curve import REAL_LINE
 from rhohat.density.support import declared_support, detect_support
 from rhohat.errors import InputError
 from rhohat.grid.overlap import Overlap, apply_all
 from rhohat.samples.rows import Samples
-from rhohat.summary.bins import checked_bin_sums
+from rhohat.summary.bins import bin_sums, checked_bin_sums
+from rhohat.summary.census import refuse_infinite
+from rhohat.summary.points import Points
+from rhohat.summary.subsets import PILOT_ROWS
 from rhohat.summary.survey import Survey
 
 Bounds = tuple[float, float]
@@ -23,6 +26,8 @@ _EVEN_SHARE = 0.6
 
 _FEWEST_TO_HALVE = 14
 """Cells cut to fit fewer values follow their noise, and the evidence then rewards the finest split."""
+
+_PROPOSALS = 8
 
 _TIED = 1.2
 """With more samples than this to a rounded value, each value may be a bin."""
@@ -34,16 +39,16 @@ _HEAVY_TAILS = 15
 
 def find_bounds(survey: Survey, stated: Bounds | None) -> tuple[Bounds, str]:
     """An open end is the extreme sample and one mean gap, or a natural bound if that comes first."""
-    if survey.census.infinite:
-        raise InputError(
-            f"{survey.census.infinite:,} of the samples are infinite. Correct them, or leave them out with mask."
-        )
+    refuse_infinite(survey.census.infinite)
     if stated is not None and math.isfinite(declared_support(survey, stated).bounds[1] - stated[0]):
         return stated, "declared"
     if survey.low == survey.high:
         raise InputError("The support cannot be found from fewer than two distinct values. Give support=(lo, hi).")
     hard = stated or detect_support(survey).bounds
     gap, median = (survey.high - survey.low) / max(survey.own_size - 1, 1), survey.pilot.scales.median
+    median = (
+        survey.median if 2 * gap > min(median - survey.low, survey.high - median) else median
+    )  # Exact if it counts.
     # A far sample widens the mean gap, and must not push the other end out with it.
     before, after = (max(min(gap, abs(end - median) or gap), survey.ties.step / 2) for end in (survey.low, survey.high))
     low = min(survey.low - before, math.nextafter(survey.low, -math.inf))
@@ -62,17 +67,15 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     """
     points, (low, high), step = survey.pilot, bounds, survey.ties.step
     wanted = min(135 * survey.size**0.09, 2 * survey.size + 4, 800)
-    effort = np.arcsin(np.sqrt(np.clip(np.concatenate(([0], np.cumsum(points.shares))), 0, 1))) * (2 / np.pi)
-    cuts, lefts, rights = [np.array(bounds)], np.array([low]), np.array([high])
-    while len(lefts):
-        first, last = np.searchsorted(points.values, lefts), np.searchsorted(points.values, rights, side="right")
-        middles = lefts + (rights - lefts) / 2
-        heavy = (effort[last] - effort[first]) * wanted * (1 - _EVEN_SHARE) > 1.4
-        heavy &= last - first > _FEWEST_TO_HALVE
-        halve = heavy & (rights - lefts > step) & (lefts < middles) & (middles < rights)
-        cuts.append(middles[halve])
-        lefts, rights = np.concatenate([lefts[halve], middles[halve]]), np.concatenate([middles[halve], rights[halve]])
-    edges = np.unique(np.concatenate(cuts))
+    few_values = step and len(points) < wanted and points.counts.mean() > _TIED
+    between = _between_values(points.values) if few_values else NONE
+    if survey.complete:
+        edges = _halved(points, bounds, step, wanted, _FEWEST_TO_HALVE)
+    else:  # The pilot only proposes far more cuts than are needed. Exact weights choose, so row order has no say.
+        proposed = _halved(points, bounds, step, _PROPOSALS * wanted, 1)
+        points = _by_cell(proposed, bin_sums(survey.without_atoms().samples, proposed).totals()[0][1:-1])
+        edges = _halved(points, bounds, step, wanted, 1, _FEWEST_TO_HALVE / PILOT_ROWS)
+        points = _by_cell(edges, np.histogram(points.values, edges, weights=points.weights)[0])
     occupied = np.diff(np.searchsorted(points.values, edges)) > 0
     edges = edges[np.concatenate(([True], occupied[:-1] | occupied[1:], [True]))]  # A run of empty cells is one.
     median, reach = points.scales.median, _BULK_RANGES * points.scales.iqr or high - low
@@ -82,8 +85,7 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     even = low + width * (math.ceil((start - low) / width) + np.arange(math.floor((stop - start) / width), dtype=float))
     # Beside a far outlier, rounding moves the two lattices apart.
     even = even[np.searchsorted(edges, even - width / 64) == np.searchsorted(edges, even + width / 64)]
-    few_values = step and len(points) < wanted and points.counts.mean() > _TIED
-    edges = np.concatenate([edges, even, _between_values(points.values) if few_values else []])
+    edges = np.concatenate([edges, even, between])
     # Padding by a mean gap can put an extreme sample on the lattice, where rounding would pick its side.
     edges = edges[np.minimum(abs(edges - survey.low), abs(edges - survey.high)) >= (0 if step else 1e-9 * width)]
     if step:
@@ -94,13 +96,36 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     return np.append(edges[:-1][apart], high)
 
 
+def _halved(
+    points: Points, bounds: Bounds, step: float, wanted: float, fewest: int, least_share: float = 0.0
+) -> Floats:
+    """A cell is halved only if it has more than the `fewest` points and the `least_share` of the weight."""
+    below = np.clip(np.concatenate(([0], np.cumsum(points.shares))), 0, 1)
+    effort = np.arcsin(np.sqrt(below)) * (2 / np.pi)
+    cuts, lefts, rights = [np.array(bounds)], np.array(bounds[:1]), np.array(bounds[1:])
+    while len(lefts):
+        first, last = np.searchsorted(points.values, lefts), np.searchsorted(points.values, rights, side="right")
+        middles = lefts + (rights - lefts) / 2
+        heavy = (effort[last] - effort[first]) * wanted * (1 - _EVEN_SHARE) > 1.4
+        heavy &= (last - first > fewest) & (below[last] - below[first] >= least_share)
+        halve = heavy & (rights - lefts > step) & (lefts < middles) & (middles < rights)
+        cuts.append(middles[halve])
+        lefts, rights = np.concatenate([lefts[halve], middles[halve]]), np.concatenate([middles[halve], rights[halve]])
+    return np.unique(np.concatenate(cuts))
+
+
+def _by_cell(edges: Floats, weights: Array) -> Points:
+    """A point in the middle of each occupied cell."""
+    weights = weights.astype(float)
+    return Points(_between_values(edges), weights, weights**2, np.ones(len(weights))).only(weights > 0)
+
+
 def tree_cells(survey: Survey, bounds: Bounds, depth: int) -> Floats:
     """2 to this power cells: equal, or equal in asinh(x) where tails are long."""
-    scales = survey.pilot.scales
-    if not 0 < _HEAVY_TAILS * scales.iqr < bounds[1] - bounds[0]:
+    if not 0 < _HEAVY_TAILS * survey.iqr < bounds[1] - bounds[0]:
         return np.linspace(*bounds, 2**depth + 1)
-    ends = np.arcsinh((np.array(bounds) - scales.median) / scales.iqr)
-    inner = scales.median + scales.iqr * np.sinh(np.linspace(ends[0], ends[1], 2**depth + 1)[1:-1])
+    ends = np.arcsinh((np.array(bounds) - survey.median) / survey.iqr)
+    inner = survey.median + survey.iqr * np.sinh(np.linspace(ends[0], ends[1], 2**depth + 1)[1:-1])
     return np.concatenate(([bounds[0]], inner, [bounds[1]]))
 
 

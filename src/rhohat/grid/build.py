@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,9 +26,6 @@ from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.samples.joint import JointSamples
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import checked_bin_sums
-
-_MEASURED_AT_ONCE = 2**22
-"""A larger field, like one in a file, is measured and checked by the first pass that needs it."""
 
 _NOT_FOR_FIELDS = (
     "N",
@@ -69,8 +65,8 @@ def grid_density(
     ----------
     values
         An array whose last axes are the cells, with NaN or a mask where a cell is missing; a function of the
-        coordinates, which is integrated over each cell; or an xarray object. An array is not copied, and a
-        file is read only as needed.
+        coordinates, which is integrated over each cell; or an xarray object. An array of over 2²² values is not
+        copied, and a file is read only as needed.
     edges
         One array for each axis, rising or falling. An xarray object has its own.
     coords
@@ -118,8 +114,11 @@ def grid_density(
     facts: dict[str, Any] = (
         describe_origin(GridDensity.KIND, meta) | dict.fromkeys(_NOT_FOR_FIELDS) | _opening_facts(tol, notes)
     )
-    is_small = amounts.values.in_memory and math.prod(amounts.values.shape) <= _MEASURED_AT_ONCE
-    sums = amounts.measure() if is_small or reference_mass is not None else None
+    amounts = replace(
+        amounts, values=amounts.values.secured(), coverage=amounts.coverage and amounts.coverage.secured()
+    )
+    # A large field, like one in a file, is measured and checked by the first pass that needs it.
+    sums = amounts.measure() if amounts.values.is_small or reference_mass is not None else None
     if reference_mass is not None:
         amounts, reconciliation = _reconciled(amounts, sums, reference_mass, rescale, tol)
         facts, sums = facts | reconciliation, None if rescale else sums

@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from rhohat.errors import InputError
 from rhohat.grid.cells import Cells
 
 _CELLS_AT_ONCE = 2**18
+_MOST_COPIED = 2**22
+_WITNESSES = 1021
 
 Key = tuple[slice, ...]
 
@@ -35,10 +37,25 @@ class Field:
     """Which axis of `data` each axis is."""
     clean: Callable[[Array], Array] | None = None
     """Turns a file's marks for missing values into NaN."""
+    witnesses: Array | None = None
+    """Some values of a caller's array that was too large to copy, as they were at first."""
 
     @classmethod
     def of(cls, values: Array) -> Field:
         return cls(values, tuple(range(values.ndim)))
+
+    @property
+    def is_small(self) -> bool:
+        return self.in_memory and self.data.size <= _MOST_COPIED
+
+    def secured(self) -> Field:
+        """Safe from a caller who overwrites the array. A copy of a large one would cost more than its regrid."""
+        if self.is_small:
+            return replace(self, data=self.data.copy())
+        return replace(self, witnesses=self._probed()) if self.in_memory else self
+
+    def _probed(self) -> Array:
+        return self.data.flat[:: self.data.size // _WITNESSES | 1]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,6 +79,8 @@ class Field:
 
     def read(self, key: Key = ()) -> Array:
         """As float64, for slices of the first axes."""
+        if self.witnesses is not None and self._probed().tobytes() != self.witnesses.tobytes():
+            raise InputError("The array was changed after this grid was made from it. Give grid_density a copy.")
         own = dict(zip(self.order, key, strict=False))
         part = np.asarray(self.data[tuple(own.get(axis, slice(None)) for axis in range(len(self.order)))])
         part = np.ascontiguousarray(part.transpose(self.order), dtype=np.float64)

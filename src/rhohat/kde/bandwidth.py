@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -41,7 +40,7 @@ def select_bandwidth(
         return Selection(closed_form(rule, of_y.size, of_y.sigma, lambda: of_y.iqr, of_y.median_deviation))
     if survey.complete:
         return guess if guess and rule == "auto" else select_on(rule, treatment.of_x(survey.pilot))
-    if treatment.ties.atoms and (rest := _without_atoms(survey)) is not None:
+    if treatment.ties.atoms and (rest := survey.without_atoms()) is not survey:
         of_rest = Reduction(rest.through(treatment.transform.forward))
         return select_bandwidth(rule, rest, of_rest, replace(treatment, ties=rest.ties), None)
     if treatment.ties.kind == "repeated":
@@ -93,13 +92,6 @@ def no_spread_error() -> InputError:
 
 def _deviation(points: Points) -> float:
     return float(points.moved_to(np.abs(points.values - points.scales.median)).quantiles(np.array([0.5]))[0])
-
-
-def _without_atoms(survey: Survey) -> Survey | None:
-    atoms = survey.ties.atoms
-    if len(survey.pilot) < len(atoms) + 2:
-        return None
-    return survey.mapped(lambda x: functools.reduce(lambda y, atom: np.where(y == atom, np.nan, y), atoms, x))
 
 
 def _select_on_lattice(

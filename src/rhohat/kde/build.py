@@ -29,6 +29,7 @@ from rhohat.kde.reduction import Reduction
 from rhohat.kde.report import Outcome, describe
 from rhohat.kde.smoothing import normalised, within_tolerance
 from rhohat.samples.intake import DataOptions, as_samples
+from rhohat.summary.census import refuse_infinite
 from rhohat.summary.decay import with_decay
 from rhohat.summary.survey import Survey
 
@@ -118,8 +119,7 @@ def kde_build(
     if not samples.is_whole:
         options.refuse_without_rows()
     survey = Survey(samples)
-    if infinite := survey.census.infinite:
-        raise InputError(f"{infinite:,} of the samples are infinite. Correct them, or leave them out with mask.")
+    refuse_infinite(survey.census.infinite)
     if survey.low == survey.high and (options.h is None or isinstance(options.pilot, str)):
         raise no_spread_error()
     survey.complete_if_tied()
@@ -167,19 +167,18 @@ def _smooth(survey: Survey, options: Options) -> Outcome:
         bounds = low, high
     curve, mass = normalised(smoothed, bounds, transform)
     evidence = Evidence.of(survey, reduction, treatment, selection.data, None if options.h else options.rule or "auto")
-    notes = [*frame.notes, *selection.notes]
     return Outcome(
-        curve,
-        mass,
-        smoothed.error,
-        recipe,
-        frame.support,
-        reduction.width,
-        notes,
-        smoother,
-        evidence,
-        frame.scores,
-        frame.soft_bounds,
+        curve=curve,
+        mass=mass,
+        error=smoothed.error,
+        recipe=recipe,
+        support=frame.support,
+        cell_width=reduction.width,
+        notes=[*frame.notes, *selection.notes],
+        smoother=smoother,
+        evidence=evidence,
+        scores=frame.scores,
+        soft_bounds=frame.soft_bounds,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pickle
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -56,7 +57,9 @@ class LineKde(Kde, Univariate):
     def options(self) -> dict[str, Any]:
         """Keywords with which `kde_build` repeats this estimate from the same data and weights."""
         if self._raw is not None and "noise" not in self._options:
-            raise InputError("A file cannot hold a noise model. Take h and the regularization from the manifest.")
+            raise InputError(
+                "The noise model could not be saved or pickled. Take h and the regularization from the manifest."
+            )
         pairs = {name: self._axis.from_interval(pair) for name in _PAIRS if (pair := self._options.get(name))}
         return self._options | pairs
 
@@ -90,6 +93,14 @@ class LineKde(Kde, Univariate):
         found = self._evidence.reselected(n_boot, generator(rng))
         low, middle, high = np.quantile(found, [(1 - level) / 2, 0.5, (1 + level) / 2]).tolist()
         return self.h * low / middle, self.h * high / middle
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A noise model that cannot be pickled, such as a lambda, is left behind, as it is by a file."""
+        try:
+            pickle.dumps(self._options.get("noise"))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return vars(self) | {"_options": {name: own for name, own in self._options.items() if name != "noise"}}
+        return vars(self)
 
     @property
     def _mass(self) -> float:

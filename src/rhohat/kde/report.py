@@ -116,9 +116,11 @@ def _notes(survey: Survey, outcome: Outcome) -> list[str]:
         f"The value {atom:.10g} is an atom: it holds at least 5% of the weight, which a density can only smear."
         for atom in survey.ties.atoms
     ]
-    if outcome.error > max(outcome.recipe.tol, 1e-10):
-        notes.append(f"The error bound, {outcome.error:.1g} of the peak, is above tol.")
-    return notes
+    return notes + accuracy_notes(outcome.error, outcome.recipe.tol)
+
+
+def accuracy_notes(bound: float, tol: float) -> list[str]:
+    return [f"The error bound, {bound:.1g} of the peak, is above tol."] if bound > max(tol, 1e-10) else []
 
 
 def _rebuilding_options(options: Options, outcome: Outcome) -> dict[str, Any]:

@@ -114,15 +114,12 @@ class Samples:
         # Host data go to a device through its memory, and so in chunks of the smaller size.
         size = direct_size if direct and not (self.device and isinstance(self.values, np.ndarray)) else size
         whole = Chunk(self.values, NONE if self.weights is None else self.weights)
+        if direct and stop - start == len(self) <= size:
+            yield whole
+            return
         for first in range(start, stop, size):
             rows = slice(first, min(first + size, stop))
-            yield (
-                self._converted(rows)
-                if not direct
-                else whole
-                if stop - start == len(self) <= size
-                else whole.only(rows)
-            )
+            yield whole.only(rows) if direct else self._converted(rows)
 
     def take(self, rows: slice | Ints) -> Chunk:
         """These rows, on the host."""

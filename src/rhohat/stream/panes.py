@@ -16,6 +16,7 @@ from rhohat.stream.batch import Batch
 from rhohat.stream.clock import Clock
 from rhohat.stream.pane import Pane
 from rhohat.stream.plan import Plan
+from rhohat.summary.census import weight_exponent
 from rhohat.summary.sparse_lattice import BYTES_PER_CELL
 
 _USUAL_CELLS = {1: 2**15, 2: 2**18}
@@ -144,7 +145,7 @@ class Panes:
 
     def _fit_weights(self, heaviest: float) -> None:
         """Keep the squares of the weights in range."""
-        exponent = 0 if 1e-60 < heaviest < 1e60 else math.frexp(heaviest)[1]
+        exponent = weight_exponent(heaviest)
         if self._exponent is not None and exponent > self._exponent + 100:
             earlier, self._panes = self._panes, {}
             for number, pane in earlier.items():

@@ -17,6 +17,7 @@ from rhohat.kde.joint.options import JointOptions
 from rhohat.kde.options import Options
 from rhohat.samples.per_axis import interval_per_axis
 from rhohat.samples.rows import Samples
+from rhohat.summary.census import refuse_huge, refuse_infinite
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +52,10 @@ class Plan:
 
     def check(self, extremes: list[tuple[float, float]], infinite: int) -> None:
         """Refuse a batch that would spoil every later density."""
-        if max(max(-low, high) for low, high in extremes) > (1e305 if len(extremes) == 1 else 1e150):
-            raise InputError("The batch has a value so large that sums overflow. Mask it, or rescale the data.")
+        refuse_huge(max(max(-low, high) for low, high in extremes), squared=len(extremes) > 1)
         if self.limits is None:
             return
-        if infinite:
-            raise InputError(f"{infinite:,} of the samples are infinite. Correct them, or leave them out with mask.")
+        refuse_infinite(infinite)
         for (low, high), (least, most) in zip(extremes, self.limits, strict=True):
             if low < least or high > most:
                 raise InputError(

@@ -99,10 +99,29 @@ def checked_pass(samples: Samples, empty: Callable[[], _T]) -> tuple[Samples, _T
         raise InputError(f"All {tally.missing:,} rows are missing (NaN, null or masked). Check the data and mask.")
     if samples.frequency and tally.weight > 2**63:
         raise InputError("Frequency weights add up to over 2**63 samples. Use weight_kind='relative'.")
-    if samples.weights is not None and not samples.frequency and not 1e-60 < tally.heaviest < 1e60:
-        samples = replace(samples, weight_exponent=math.frexp(tally.heaviest)[1])
+    if samples.weights is not None and not samples.frequency and (exponent := weight_exponent(tally.heaviest)):
+        samples = replace(samples, weight_exponent=exponent)
         summary = summarise(samples, empty)
     return samples, summary
+
+
+def weight_exponent(heaviest: float) -> int:
+    """The power of 2 by which to divide weights so that their squares stay in range; 0 if they do already."""
+    return 0 if 1e-60 < heaviest < 1e60 else math.frexp(heaviest)[1]
+
+
+def refuse_infinite(count: int) -> None:
+    if count:
+        raise InputError(f"{count:,} of the samples are infinite. Correct them, or leave them out with mask.")
+
+
+def refuse_huge(size: float, *, squared: bool = False) -> None:
+    """For the largest absolute value of the data, whose sums or squares must stay finite."""
+    if size > (limit := 1e150 if squared else 1e305):
+        raise InputError(
+            f"data reaches {size:.3g} in size, and {'squares' if squared else 'sums'} overflow past {limit:g}. "
+            "Mask that value if it stands for a missing one, or rescale the data."
+        )
 
 
 class Census(Tallied):

@@ -17,10 +17,10 @@ from rhohat.engine.chunks import Chunk
 from rhohat.engine.devices import is_on_device
 from rhohat.engine.jit import jit
 from rhohat.engine.passes import Summary, summarise
-from rhohat.errors import InputError, NeedsEveryRowError
+from rhohat.errors import NeedsEveryRowError
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums
-from rhohat.summary.census import take_census
+from rhohat.summary.census import refuse_huge, take_census
 from rhohat.summary.few_values import FewValues
 from rhohat.summary.lattice import Lattice
 from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of, sum_by_key
@@ -36,7 +36,6 @@ SMALL_ROWS = 2**16
 _FEW_VALUES = 4096
 _MOST_LEVELS_READ = 64
 _QUANTILE_BINS = 4096
-_LARGEST_VALUE = 1e305
 _LARGEST_FLOAT = sys.float_info.max
 
 
@@ -45,11 +44,7 @@ class Survey:
         self.samples, self.census = take_census(samples)
         self.tally = self.census.tally
         self.low, self.high = self.census.low, self.census.high
-        if max(-self.low, self.high) > _LARGEST_VALUE:
-            raise InputError(
-                f"data reaches {max(self.low, self.high, key=abs):.3g}, and sums overflow past "
-                f"{_LARGEST_VALUE:g}. Mask that value if it stands for a missing one, or rescale the data."
-            )
+        refuse_huge(max(-self.low, self.high))
         self.complete = self.tally.kept <= SMALL_ROWS or samples.digest is not None
         """Whether the pilot holds every sample."""
 
@@ -80,6 +75,13 @@ class Survey:
         return self.mapped(
             functools.partial(_only_within, low=max(low, -_LARGEST_FLOAT), high=min(high, _LARGEST_FLOAT))
         )
+
+    def without_atoms(self) -> Survey:
+        """This same survey if there are none, or too little else."""
+        atoms = self.ties.atoms
+        if not atoms or len(self.pilot) < len(atoms) + 2:
+            return self
+        return self.mapped(lambda x: functools.reduce(lambda y, atom: np.where(y == atom, np.nan, y), atoms, x))
 
     @property
     def own_size(self) -> float:

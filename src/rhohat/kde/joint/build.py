@@ -26,10 +26,10 @@ from rhohat.kde.joint.estimate import Adaptation, Estimate
 from rhohat.kde.joint.mixture import Mixture
 from rhohat.kde.joint.options import JointOptions
 from rhohat.kde.joint.selection_rows import SEED, SelectionRows
-from rhohat.kde.report import describe_weights
+from rhohat.kde.report import accuracy_notes, describe_weights
 from rhohat.samples.rows import Samples
 from rhohat.summary.cell_shapes import CellShapes
-from rhohat.summary.census import Census, take_census
+from rhohat.summary.census import Census, refuse_huge, refuse_infinite, take_census
 from rhohat.summary.survey import Survey
 from rhohat.summary.ties import Ties
 
@@ -60,12 +60,11 @@ def build_joint(samples: Samples, options: JointOptions, started: float) -> Join
     facts = describe_samples("kde", samples, census.tally, size) | _describe(
         samples, options, estimate, choice, supports, ties
     )
-    bound = facts["accuracy"]["error_bound"]
     facts["qc"] = {
         "Z": estimate.mass,
         "eps_norm": options.eps_norm,
         "runtime_ms": 1e3 * (time.perf_counter() - started),
-        "notes": [f"The error bound, {bound:.1g} of the peak, is above tol."] * (bound > max(options.tol, 1e-10)),
+        "notes": accuracy_notes(facts["accuracy"]["error_bound"], options.tol),
     }
     return JointKde(samples.axes, facts, estimate, choice.treated or choice.plain)
 
@@ -118,8 +117,9 @@ def _on_a_lattice(
     samples: Samples, surveys: list[Survey], options: JointOptions, chosen_on: Callable[..., _Choice]
 ) -> _Choice:
     """A guess at the bandwidth says how fine a lattice to make. If the result proves it too coarse, make another."""
-    _refuse_extremes(max(survey.census.infinite for survey in surveys), max(max(-s.low, s.high) for s in surveys))
     lows, highs = np.array([(survey.low, survey.high) for survey in surveys]).T
+    refuse_infinite(max(survey.census.infinite for survey in surveys))
+    refuse_huge(max(-lows.min(), highs.max()), squared=True)
     guess = np.array([survey.pilot.scales.spread * survey.size ** (-1 / 6) for survey in surveys])
     widths = guess if options.matrix is None else widths_across(options.matrix)
     for _ in range(3):
@@ -145,24 +145,15 @@ def _estimate(choice: _Choice, options: JointOptions, box: Box, device: str | No
     return estimate.adapted(Adaptation(pilot, options.alpha), options.adaptive == "balloon")
 
 
-def _refuse_extremes(infinite: int, largest: float) -> None:
-    if infinite or not largest < 1e150:
-        problem = (
-            f"{infinite:,} of the samples are infinite"
-            if infinite
-            else "data reaches 1e150, where its square overflows"
-        )
-        raise InputError(f"{problem}. Correct that, or leave those rows out with mask.")
-
-
 def _gathered(samples: Samples, first: Samples, census: Census) -> tuple[Matrix, Floats]:
     """Our own copy of the rows that count."""
     rows, weights = samples.take(slice(None))
     if census.tally.missing + census.tally.weightless:
         kept = ~np.isnan(first.take(slice(None)).x)
         rows, weights = rows[kept], weights[kept] if len(weights) else weights
-    if not (largest := max(-rows.min(), rows.max())) < 1e150:
-        _refuse_extremes(int(np.isinf(rows).any(axis=1).sum()), largest)
+    if math.isinf(largest := max(-rows.min(), rows.max())):
+        refuse_infinite(int(np.isinf(rows).any(axis=1).sum()))
+    refuse_huge(largest, squared=True)
     own = np.ascontiguousarray(rows) if rows.flags.owndata else np.array(rows, order="C")
     return own, np.array(weights) if len(weights) else np.broadcast_to(1.0, len(rows))
 

@@ -57,7 +57,7 @@ class SelectionRows:
         if len(self.rows) <= SUBSAMPLE:
             return self
         # Sorted first, so that the order in which the rows came does not matter.
-        order = np.argsort(self.rows[:, 0]) if len(self.rows) <= _MOST_SORTED else np.arange(len(self.rows))
+        order = np.argsort(self.rows[:, 0])
         order = order[np.random.default_rng(SEED).permutation(len(order))]
         picks, times = np.unique(
             np.searchsorted(np.cumsum(self.shares[order]), (np.arange(SUBSAMPLE) + 0.5) / SUBSAMPLE), return_counts=True
