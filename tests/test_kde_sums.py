@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import rhohat as rh
+from rhohat.kde import smoother
 from rhohat.kde.kernels import KERNELS
+from rhohat.summary.lattice import Lattice
 from tests import reference
 from tests.conftest import ROOT, assert_within_tol, column
 
@@ -168,3 +170,14 @@ def test_renormalize():
 def test_a_bandwidth_far_too_small_is_refused():
     with pytest.raises(rh.InputError, match="larger h"):
         rh.kde_build(np.arange(200_000.0), h=1e-3)
+
+
+def test_lost_weight_fails_the_check(monkeypatch, rng):
+    x, cells, summed = rng.normal(size=100_000), Lattice.cells, smoother.gaussian_sum
+    with monkeypatch.context() as patch:
+        patch.setattr(Lattice, "cells", lambda self: (cells(self)[0], 0.9999 * cells(self)[1]))
+        with pytest.raises(rh.ConservationError, match="points"):
+            rh.kde_build(x)
+    monkeypatch.setattr(smoother, "gaussian_sum", lambda *terms: summed(*terms).scaled(0.9999))
+    with pytest.raises(rh.ConservationError, match="kernels"):
+        rh.kde_build(x[:100])

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
-from tests.conftest import EXAMPLES, RHOHAT
+from tests.conftest import EXAMPLES, RHOHAT, ROOT
 
 AT = np.linspace(-3.1, 3.1, 41)
 
@@ -99,3 +99,24 @@ def test_a_full_disk_loses_nothing(tmp_path, suffix):
     )
     assert (done.returncode, "Traceback" in done.stderr, path.name in done.stderr) == (2, False, True)
     assert ([own for own in tmp_path.iterdir() if own.is_file()], path.read_text()) == ([path], "earlier")
+
+
+def save_and_load_beside_a_regrid():
+    import xarray as xr
+
+    field = xr.DataArray(np.ones((100, 90, 180)), {"time": range(100), "y": range(90), "x": range(180)}, name="v")
+    field.to_netcdf("field.nc", encoding={"v": {"zlib": True, "chunksizes": (1, 9, 18)}})
+    density, grid = rh.hist_density([1, 2, 3]), rh.grid_density(xr.open_dataset("field.nc"))
+    with ThreadPoolExecutor(1) as pool:
+        regrids = [pool.submit(grid.coarsen, 2) for _ in range(10)]
+        while not regrids[-1].done():
+            density.save("small.nc")
+            assert rh.load("small.nc").counts.sum() == 3
+    assert_allclose([own.result().mass for own in regrids], 90 * 180)
+
+
+def test_threads_may_share_the_netcdf_library(tmp_path):
+    """In a process of its own, because HDF5 crashes when two threads enter it."""
+    code = f"import {__name__} as tests; tests.save_and_load_beside_a_regrid()"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert done.returncode == 0

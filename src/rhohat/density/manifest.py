@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rhohat.engine.devices import device_named
-from rhohat.errors import InputError
+from rhohat.errors import ConservationError, InputError
 from rhohat.samples.axis import Axis
 from rhohat.samples.rows import Samples
 from rhohat.summary.census import Tally
@@ -83,6 +83,13 @@ def in_callers_units(weights: Any, samples: Samples) -> Any:
         return weights
     with np.errstate(over="ignore"):
         return np.ldexp(weights, samples.callers_exponent)
+
+
+def checked_mass(found: float, expected: float, what: str) -> float:
+    """The relative error of a step that must conserve mass. Normalising would hide its failure."""
+    if not (error := abs(found - expected) / expected) <= DEFAULT_EPS_NORM:
+        raise ConservationError(f"The {what} hold {found:.17g} of the weight {expected:.17g}. Please report this.")
+    return error
 
 
 def graded(

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from rhohat.arrays import Floats
-from rhohat.density.manifest import DEFAULT_EPS_NORM, describe_samples, per_axis
-from rhohat.errors import ConservationError, InputError
+from rhohat.density.manifest import DEFAULT_EPS_NORM, checked_mass, describe_samples, per_axis
+from rhohat.errors import InputError
 from rhohat.histogram.bins import Bins
 from rhohat.histogram.density import Histogram
 from rhohat.histogram.edges import choose_edges
@@ -57,10 +57,7 @@ def hist_density(
     if not bins.inside:
         spans = ", ".join(f"{own[0]:.6g} and {own[-1]:.6g}" for own in cuts)
         raise InputError(f"No sample lies between the edges {spans}. Widen them, or leave them out.")
-    total = sums.tally.weight
-    mass_error = abs(bins.total - total) / total
-    if not mass_error <= DEFAULT_EPS_NORM:
-        raise ConservationError(f"The bins hold {weights.sum():.17g} of the weight {total:.17g}. Please report this.")
+    mass_error = checked_mass(bins.total, sums.tally.weight, "bins")
     size = bins.size
     facts: dict[str, Any] = describe_samples(Histogram.KIND, samples, sums.tally, samples.n_eff or size) | {
         "mode": "hist-pdf",

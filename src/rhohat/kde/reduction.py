@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rhohat.density.manifest import checked_mass
 from rhohat.summary.lattice import largest_cell_spread, quadrature_points
 from rhohat.summary.points import NO_POINTS, Points
 from rhohat.summary.survey import Survey
@@ -27,4 +28,5 @@ class Reduction:
             self.points, self.cell_spread = quadrature_points(lefts, sums, width), largest_cell_spread(sums)
         else:
             self.points, self.cell_spread = self.survey.rows(), 0.0
+        checked_mass(self.points.total, self.survey.tally.weight, "points")
         return True

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rhohat.arrays import Floats, Matrix
+from rhohat.density.manifest import checked_mass
 from rhohat.density.piecewise import Piecewise, add
 from rhohat.density.ruler import Ruler
 from rhohat.kde import accuracy, boundary
@@ -118,6 +119,7 @@ class Smoother:
             positions, sources = positions[order], Sources(*(c[order] for c in vars(sources).values()))
         bounds = ruler.interval(recipe.bounds)
         plain = self._sum(positions, sources)
+        checked_mass(float(plain.masses.sum()), float(sources.shares.sum()), "kernels")
         pieces = plain.between(*bounds)
         error += accuracy.piece_error(kernel, recipe.h, recipe.tol)
         if recipe.boundary != "linear":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import threading
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import numpy as np
 from rhohat.errors import check_size
 from rhohat.store.record import Record, Variable, check_version, header_of, record_from, to_dataset
 
-_LIBRARY = threading.Lock()
+LIBRARY_LOCK = threading.Lock()
 """The HDF5 library underneath is not thread-safe."""
 
 
@@ -24,7 +26,7 @@ def write(record: Record, path: Path) -> None:
     model = xarray.Dataset(
         {name: ([f"{name}_{k}" for k in range(array.ndim)], array) for name, array in record.arrays.items()}
     )
-    with _LIBRARY:
+    with LIBRARY_LOCK:
         try:
             dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
             if record.arrays:
@@ -36,7 +38,9 @@ def write(record: Record, path: Path) -> None:
 def read(path: Path) -> Record:
     import netCDF4
 
-    with _LIBRARY, netCDF4.Dataset(path) as file:
+    # Other threads may be reading a field through xarray, under its lock. Importing it would slow a short command.
+    others = getattr(sys.modules.get("xarray.backends.netCDF4_"), "NETCDF4_PYTHON_LOCK", contextlib.nullcontext())
+    with LIBRARY_LOCK, others, netCDF4.Dataset(path) as file:
         file.set_auto_maskandscale(False)
         header = {name: file.getncattr(name) for name in file.ncattrs()}
         check_version(header)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rhohat.arrays import Floats, Matrix
 from rhohat.density.curve import REAL_LINE
-from rhohat.density.manifest import describe_samples
+from rhohat.density.manifest import checked_mass, describe_samples
 from rhohat.density.support import Support, declared_support, detect_support
 from rhohat.engine.devices import device_named
 from rhohat.errors import InputError
@@ -49,6 +49,7 @@ def build_joint(samples: Samples, options: JointOptions, started: float) -> Join
     box, ties = _box(supports, options), [survey.ties if survey else Ties() for survey in surveys]
 
     def chosen_on(rows: Matrix, weights: Floats, cells: CellShapes | None) -> _Choice:
+        checked_mass(float(weights.sum()), total, "rows")
         return _choose(samples, options, SelectionRows(rows, weights / total, size), weights, ties, box, cells)
 
     if condensing:
