@@ -24,27 +24,27 @@ SPAN = (-4.0, 4.0)
 
 
 def best_time(job):
-    """Warm, on the host's clock, until the device is idle again. One of JAX that takes over 2 s runs once."""
+    """Warm, on the host's clock, until the device is idle again."""
     times, started = [], time.perf_counter()
     while len(times) < 2 or time.perf_counter() < started + times[0] + 0.5:
         before = time.perf_counter()
         job()
         cupy.cuda.runtime.deviceSynchronize()
         times.append(time.perf_counter() - before)
-        if times[0] > 2 and getattr(job, "is_compiled", False):
-            break
     return min(times)
 
 
 def in_jax(function, *arrays):
     own = [jnp.from_dlpack(array) for array in arrays]
     compiled = jax.jit(function).lower(*own).compile()
+    return lambda: jax.block_until_ready(compiled(*own))
 
-    def job():
-        return jax.block_until_ready(compiled(*own))
 
-    job.is_compiled = True
-    return job
+def jax_kde(rows, points, batch=20_000):
+    """In batches, since its compile time grows with the number of points: 17 s for one batch."""
+    rows, batches = jnp.from_dlpack(rows), jnp.split(jnp.from_dlpack(points), len(points) // batch)
+    at = jax.jit(lambda rows, points: jax.scipy.stats.gaussian_kde(rows.T)(points.T)).lower(rows, batches[0]).compile()
+    return lambda: jax.block_until_ready([at(rows, own) for own in batches])
 
 
 def check_curve(pdf, x):
@@ -111,7 +111,7 @@ def jobs():
         120,
         lambda: rh.kde_build(rows, rule="scott").pdf(points),
         lambda values: check_scores(values, rows, points),
-        {"JAX": in_jax(lambda rows, points: jax.scipy.stats.gaussian_kde(rows.T)(points.T), rows, points)},
+        {"JAX": jax_kde(rows, points)},
     )
 
 

@@ -208,6 +208,7 @@ def test_a_worker_that_dies_changes_nothing(client, tmp_path):
     with dask.config.set(scheduler=client):
         hist = rh.hist_density(x.map_blocks(fatal_once, meta=np.empty(0)), 50, range=(-4, 4))
     assert mark.exists()
+    client.wait_for_workers(2, timeout=60)  # An older cluster hangs if it closes while a worker restarts.
     assert_array_equal(hist.counts, np.histogram(x.compute(scheduler="sync"), 50, (-4, 4))[0])
 
 

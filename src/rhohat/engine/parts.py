@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from rhohat.engine.progress import report_progress
-from rhohat.engine.threads import one_thread
+from rhohat.engine.threads import one_ahead, one_thread
 from rhohat.errors import InputError
 
 _T = TypeVar("_T")
@@ -27,15 +26,13 @@ class Parts(Protocol):
 class InTurn:
     """The next part is read while the one before is worked on."""
 
-    read: Callable[[], Iterator[Any]]
+    read: Callable[[], Generator[Any]]
 
     def reduce(self, work: Callable[[Any, int], _T], merge: Callable[[_T, _T], _T]) -> _T:
         def results() -> Iterator[_T]:
-            parts, number = self.read(), 0
-            with contextlib.closing(parts), ThreadPoolExecutor(1) as reader:  # type: ignore[type-var]
-                ahead = reader.submit(next, parts, None)
-                while (part := ahead.result()) is not None:
-                    ahead = reader.submit(next, parts, None)
+            number = 0
+            with contextlib.closing(one_ahead(self.read())) as parts:
+                for part in parts:
                     yield work(part, number)
                     report_progress(number := number + 1, None)
             report_progress(number, number)

@@ -53,7 +53,7 @@ def in_shares(work: Callable[[int, int], _T], size: int, least: int) -> list[_T]
     return [work(0, cuts[1]), *(future.result() for future in others)]
 
 
-def one_ahead(items: Generator[_T]) -> Iterator[_T]:
+def one_ahead(items: Generator[_T]) -> Generator[_T]:
     """The same items, each made on another thread while the one before it is in use."""
     with contextlib.closing(items):
         coming = _pool().submit(list, itertools.islice(items, 1))
