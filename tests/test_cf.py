@@ -85,6 +85,32 @@ def test_packed_values(tmp_path, decoded):
         assert_allclose(rh.grid_density(dataset).rho, source.where(source < 30), atol=5e-4)
 
 
+@pytest.mark.parametrize(
+    ("stored", "written", "attrs"),
+    [
+        ("i2", [5, -100, -3], {"_Unsigned": "true", "valid_range": np.int16([0, -6]), "scale_factor": 0.1}),
+        ("i2", [5, -100, -3], {"_Unsigned": "true", "valid_range": np.int16([0, -6])}),
+        ("i2", [5, -7, 4], {"valid_min": np.int16(4), "scale_factor": 2.0}),
+        ("i2", [5, -32766], {"scale_factor": 0.1, "add_offset": 3.0}),
+        ("i2", [5, 7], {"scale_factor": -0.1}),
+        ("i4", [5, 7], {}),
+        ("u2", [5, 65534], {}),
+        ("f4", [5, 7], {"scale_factor": np.float32(0.01)}),
+    ],
+)
+def test_invalid_and_unwritten_cells_are_those_that_netcdf_masks(tmp_path, stored, written, attrs):
+    with netCDF4.Dataset(tmp_path / "in.nc", "w") as file:
+        file.createDimension("x", 4)
+        file.createVariable("x", "f8", "x")[:] = range(4)
+        variable = file.createVariable("v", stored, "x", fill_value=-1 if "_Unsigned" in attrs else None)
+        variable[: len(written)] = np.array(written, stored)
+        variable.setncatts(attrs)
+    with netCDF4.Dataset(tmp_path / "in.nc") as file:
+        expected = file["v"][:].astype(float).filled(np.nan)
+    with xr.open_dataset(tmp_path / "in.nc") as dataset:
+        assert_allclose(rh.grid_density(dataset).rho, expected, rtol=1e-6)
+
+
 def test_totals_and_coverage_survive_a_file(run, tmp_path):
     source = globe(10).assign_attrs(cell_methods="time: mean area: sum")
     source[:5, :3] = np.nan

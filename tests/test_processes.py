@@ -112,6 +112,7 @@ def save_and_load_beside_a_regrid():
         while not regrids[-1].done():
             density.save("small.nc")
             assert rh.load("small.nc").counts.sum() == 3
+            assert rh.hist_density(rh.scan("small.nc", "counts"), 2).counts.sum() == len(density.counts)
     assert_allclose([own.result().mass for own in regrids], 90 * 180)
 
 

@@ -28,8 +28,17 @@ _OUTDATED = (
     "bounds",
 )
 
-_UNWRITTEN = 9.9e36
-"""NetCDF leaves about this in a float that was never written."""
+_WRITTEN = {
+    "f4": (-np.inf, 9.9e36),
+    "f8": (-np.inf, 9.9e36),
+    "i2": (-32766.5, np.inf),
+    "i4": (-2147483646.5, np.inf),
+    "i8": (-9.2e18, np.inf),
+    "u2": (-np.inf, 65534.5),
+    "u4": (-np.inf, 4294967294.5),
+    "u8": (-np.inf, 1.8e19),
+}
+"""NetCDF leaves its default fill value, which lies outside these ranges, where nothing was written."""
 
 
 def is_xarray(value: Any) -> bool:
@@ -126,24 +135,28 @@ def field_of(dataset: Any, name: Any, order: tuple[int, ...]) -> Field:
 
 
 def _valid_range(variable: Any) -> tuple[float, float]:
-    """xarray leaves this part of the conventions undone. The limits are of the packed values."""
+    """xarray leaves this part of the conventions undone. Whole-number limits are of the packed values."""
     attrs, encoding = variable.attrs, variable.encoding
+    stored, is_unsigned = np.dtype(encoding.get("dtype", float)), encoding.get("_Unsigned") == "true"
+
+    def unpacked(limits: Array) -> Array:
+        return np.sort(limits * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0))
+
     stated = attrs.get("valid_range", [attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)])
     limits = np.array([np.ravel(limit)[0] for limit in stated], dtype=float)
-    is_packed = any(
-        np.asarray(attrs[key]).dtype.kind in "iu" for key in ("valid_range", "valid_min", "valid_max") if key in attrs
-    )
-    if is_packed and {"scale_factor", "add_offset"} & encoding.keys():
-        limits = np.sort(
-            (limits + np.array([-0.5, 0.5])) * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0)
-        )
-    if "source" in encoding and "_FillValue" not in encoding:
-        limits[1] = min(limits[1], _UNWRITTEN)
+    names = attrs.keys() & {"valid_range", "valid_min", "valid_max"}
+    if stored.kind in "iu" and any(np.asarray(attrs[name]).dtype.kind in "iu" for name in names):
+        limits[is_unsigned & (limits < 0)] += 2 ** (8 * stored.itemsize)
+        limits = unpacked(limits + np.array([-0.5, 0.5]))
+    else:  # The values may have been rounded to single precision.
+        limits += np.array([-1e-7, 1e-7]) * np.abs(limits)
+    if "source" in encoding and "_FillValue" not in encoding and not is_unsigned:
+        limits = np.clip(limits, *unpacked(np.array(_WRITTEN.get(stored.str[1:], (-np.inf, np.inf)))))
     return float(limits[0]), float(limits[1])
 
 
 def _outside_as_nan(values: Array, low: float, high: float) -> Array:
-    outside = (values < low - 1e-7 * abs(low)) | (values > high + 1e-7 * abs(high))
+    outside = (values < low) | (values > high)
     return np.where(outside, np.nan, values) if outside.any() else values
 
 

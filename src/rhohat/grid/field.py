@@ -16,11 +16,11 @@ import numpy as np
 from rhohat.arrays import Array, Floats, Matrix, MatrixOut
 from rhohat.density.steps import outer_product
 from rhohat.engine.jit import jit, summing_helper
+from rhohat.engine.locks import NETCDF_LOCK
 from rhohat.engine.parts import OnDask, is_dask
 from rhohat.engine.threads import in_shares
 from rhohat.errors import InputError
 from rhohat.grid.cells import Cells
-from rhohat.store.netcdf import LIBRARY_LOCK
 
 _CELLS_AT_ONCE = 2**18
 _MOST_COPIED = 2**22
@@ -84,7 +84,7 @@ class Field:
         if self.witnesses is not None and self._probed().tobytes() != self.witnesses.tobytes():
             raise InputError("The array was changed after this grid was made from it. Give grid_density a copy.")
         own = dict(zip(self.order, key, strict=False))
-        with contextlib.nullcontext() if self.in_memory or self.on_dask else LIBRARY_LOCK:
+        with contextlib.nullcontext() if self.in_memory or self.on_dask else NETCDF_LOCK:
             part = np.asarray(self.data[tuple(own.get(axis, slice(None)) for axis in range(len(self.order)))])
         part = np.ascontiguousarray(part.transpose(self.order), dtype=np.float64)
         return part if self.clean is None else self.clean(part)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-import threading
 from pathlib import Path
 
 import numpy as np
 
+from rhohat.engine.locks import NETCDF_LOCK, in_netcdf
 from rhohat.errors import check_size
 from rhohat.store.record import Record, Variable, check_version, header_of, record_from, to_dataset
-
-LIBRARY_LOCK = threading.Lock()
-"""The HDF5 library underneath is not thread-safe."""
 
 
 def write(record: Record, path: Path) -> None:
@@ -26,7 +21,7 @@ def write(record: Record, path: Path) -> None:
     model = xarray.Dataset(
         {name: ([f"{name}_{k}" for k in range(array.ndim)], array) for name, array in record.arrays.items()}
     )
-    with LIBRARY_LOCK:
+    with NETCDF_LOCK:
         try:
             dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
             if record.arrays:
@@ -38,9 +33,7 @@ def write(record: Record, path: Path) -> None:
 def read(path: Path) -> Record:
     import netCDF4
 
-    # Other threads may be reading a field through xarray, under its lock. Importing it would slow a short command.
-    others = getattr(sys.modules.get("xarray.backends.netCDF4_"), "NETCDF4_PYTHON_LOCK", contextlib.nullcontext())
-    with LIBRARY_LOCK, others, netCDF4.Dataset(path) as file:
+    with in_netcdf(), netCDF4.Dataset(path) as file:
         file.set_auto_maskandscale(False)
         header = {name: file.getncattr(name) for name in file.ncattrs()}
         check_version(header)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from rhohat.engine.locks import each_in_netcdf, in_netcdf
 from rhohat.errors import InputError
 from rhohat.samples.containers import Column, as_column
 from rhohat.samples.tables.cells import TextColumn
@@ -130,6 +131,7 @@ class NpyTable:
 class NetcdfTable:
     """Each variable is a column. Those of several dimensions are broadcast against each other, and flattened."""
 
+    @in_netcdf()
     def __init__(self, path: Path) -> None:
         import netCDF4
 
@@ -144,6 +146,9 @@ class NetcdfTable:
         ]
 
     def batches(self, columns: Sequence[int], label: int | None) -> Iterator[list[Any]]:
+        return each_in_netcdf(self._batches(columns, label))
+
+    def _batches(self, columns: Sequence[int], label: int | None) -> Generator[list[Any]]:
         with self._file as file:
             variables = [file[self.names[column]] for column in (*columns, *([] if label is None else [label]))]
             widest = max(variables, key=lambda variable: variable.ndim)
