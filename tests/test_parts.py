@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
 from tests import reference
-from tests.conftest import assert_within_tol
+from tests.conftest import assert_within_tol, wait_until
 
 SIZE = 300_000
 
@@ -208,7 +208,8 @@ def test_a_worker_that_dies_changes_nothing(client, tmp_path):
     with dask.config.set(scheduler=client):
         hist = rh.hist_density(x.map_blocks(fatal_once, meta=np.empty(0)), 50, range=(-4, 4))
     assert mark.exists()
-    client.wait_for_workers(2, timeout=60)  # An older cluster hangs if it closes while a worker restarts.
+    # An older cluster hangs if it closes while a worker restarts.
+    wait_until(lambda: {nanny.process.status.name for nanny in client.cluster.workers.values()} == {"running"})
     assert_array_equal(hist.counts, np.histogram(x.compute(scheduler="sync"), 50, (-4, 4))[0])
 
 
