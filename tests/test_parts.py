@@ -5,7 +5,6 @@ import logging
 import os
 import tracemalloc
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import distributed
@@ -17,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
 from tests import reference
-from tests.conftest import assert_within_tol, wait_until
+from tests.conftest import assert_within_tol
 
 SIZE = 300_000
 
@@ -187,7 +186,7 @@ def test_the_command_line_scans_a_large_file(run, folder, frame, monkeypatch):
 
 def test_only_summaries_travel(client):
     x = da.random.default_rng(0).normal(size=8 * 10**6, chunks=10**6)
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         hist, pdf = rh.hist_density(x), rh.kde_build(x)
     received = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     assert 0 < sum(received.values()) < x.nbytes / 10
@@ -205,11 +204,9 @@ def test_a_worker_that_dies_changes_nothing(client, tmp_path):
         return block
 
     x = da.random.default_rng(0).normal(size=2 * 10**6, chunks=10**5)
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         hist = rh.hist_density(x.map_blocks(fatal_once, meta=np.empty(0)), 50, range=(-4, 4))
     assert mark.exists()
-    # An older cluster hangs if it closes while a worker restarts.
-    wait_until(lambda: {nanny.process.status.name for nanny in client.cluster.workers.values()} == {"running"})
     assert_array_equal(hist.counts, np.histogram(x.compute(scheduler="sync"), 50, (-4, 4))[0])
 
 
@@ -232,7 +229,7 @@ def test_a_field_is_regridded_where_it_is(client, rng, run, tmp_path):
 
     lazy = field.chunk({"time": 2, "lat": 20})
     lazy.data = lazy.data.map_blocks(only_on_workers, meta=lazy.data._meta)
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         source = rh.grid_density(lazy)
         found, mass = source.coarsen(3), source.mass
     expected = rh.grid_density(field).coarsen(3)
