@@ -14,7 +14,7 @@ from rhohat.engine.jit import jit
 from rhohat.engine.threads import in_shares
 from rhohat.kde.joint.kernels import JointKernel
 from rhohat.kde.joint.leaves import DeviceSums, Leaves
-from rhohat.kde.joint.plane import SPLINE_VARIANCE, Plane, cell_for, spread_sparsely
+from rhohat.kde.joint.plane import SPLINE_VARIANCE, Plane, cell_for, occupied_nodes
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
@@ -97,7 +97,7 @@ class Mixture:
     def on_nodes(self) -> Mixture:
         """The same density, within what is left of the tolerance, from lattice nodes in place of the rows."""
         cell = cell_for(self.tol * 0.4)
-        nodes, shares = spread_sparsely(self.sphered(self.rows), self.shares, cell)
+        nodes, shares = occupied_nodes(self.rows, self.sphered, self.shares, cell)
         narrower = self.root * math.sqrt(1 - SPLINE_VARIANCE * cell**2)
         return replace(self, rows=self._sphering[0] + nodes @ self.root.T, shares=shares, root=narrower)
 

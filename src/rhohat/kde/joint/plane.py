@@ -63,8 +63,27 @@ def spread(
     return nodes, left_out > 0
 
 
-def spread_sparsely(z: Matrix, shares: Floats, cell: float) -> tuple[Matrix, Floats]:
-    """The occupied nodes of an unbounded lattice, and their shares."""
+def occupied_nodes(x: Matrix, sphere: Sphering, shares: Floats, cell: float) -> tuple[Matrix, Floats]:
+    """The nodes of an unbounded lattice that get a share, and those shares."""
+    dense, origin, left_out = _spread_bulk(x, sphere, shares, cell)
+    parts = [(origin + cell * np.argwhere(dense), dense[dense > 0])]
+    if left_out.any():
+        parts.append(_spread_sparsely(sphere(x[left_out]), shares[left_out], cell))
+    return np.concatenate([nodes for nodes, _ in parts]), np.concatenate([own for _, own in parts])
+
+
+def _spread_bulk(x: Matrix, sphere: Sphering, shares: Floats, cell: float) -> tuple[Matrix, Floats, Flags]:
+    """The shares on a window around most of the rows, its origin, and the rows that it leaves out."""
+    low, centre, high = np.quantile(sphere(x[:: max(len(x) // 4096, 1)]), [0.002, 0.5, 0.998], axis=0)
+    low = np.maximum(2 * low - centre, centre - _MOST_NODES * cell / 2)
+    high = np.minimum(2 * high - centre, centre + _MOST_NODES * cell / 2)
+    rows, columns = (np.ceil((high - low) / cell).astype(int) + 7).tolist()
+    origin = (np.floor(low / cell) - 2) * cell  # On the lattice of the rows beyond.
+    nodes, left_out = spread(x, sphere, shares, origin, cell, (rows, columns))
+    return nodes, origin, left_out
+
+
+def _spread_sparsely(z: Matrix, shares: Floats, cell: float) -> tuple[Matrix, Floats]:
     parts = []
     for start in range(0, len(z), 2**16):
         positions = z[start : start + 2**16] / cell
@@ -91,14 +110,8 @@ class Plane:
     @classmethod
     def of(cls, x: Matrix, sphere: Sphering, shares: Floats, error: float) -> tuple[Plane, Flags]:
         """With the rows that it leaves out: the window stops short of far outliers, so as not to coarsen."""
-        cell, probes = cell_for(error), sphere(x[:: max(len(x) // 4096, 1)])
-        low, centre, high = np.quantile(probes, [0.002, 0.5, 0.998], axis=0)
-        low, high = (
-            np.maximum(2 * low - centre, centre - _MOST_NODES * cell / 2),
-            np.minimum(2 * high - centre, centre + _MOST_NODES * cell / 2),
-        )
-        rows, columns = (np.ceil((high - low) / cell).astype(int) + 6).tolist()
-        nodes, left_out = spread(x, sphere, shares, low - 2 * cell, cell, (rows, columns))
+        cell = cell_for(error)
+        nodes, origin, left_out = _spread_bulk(x, sphere, shares, cell)
         steps = math.ceil(_REACH / cell)
         taps = np.exp(-0.5 * np.arange(-steps, steps + 1) ** 2 / (cell**-2 - 2 * SPLINE_VARIANCE))
         taps /= taps.sum() * cell
@@ -106,7 +119,7 @@ class Plane:
             blurred = np.zeros((len(nodes) + 2 * steps, nodes.shape[1]))
             _blur(nodes, taps, blurred)
             nodes = np.ascontiguousarray(blurred.T)
-        return cls(nodes, low - (2 + steps) * cell, cell), left_out
+        return cls(nodes, origin - steps * cell, cell), left_out
 
     def __call__(self, z: Matrix) -> Floats:
         values = np.empty(len(z))
