@@ -19,7 +19,6 @@ from rhohat.kde.search import descend
 from rhohat.kde.selection_data import SelectionData
 from rhohat.kde.smoother import Smoothed, Smoother
 from rhohat.kde.spectrum import Spectrum, cells_for
-from rhohat.summary.points import Points
 
 _MOST_WIDENING = 1.5
 _CAUTIOUS_WIDENING = 0.95
@@ -29,6 +28,8 @@ _BIAS_ALLOWED = ((2, 0.3), (1, 0.9))
 The sharper view catches fine structure, but is noisier."""
 
 _MOST_CELLS = 2**16
+_MOST_SUMMED = 512
+"""The kernels are wide, so condensing pays for fewer points than usual."""
 
 
 def usual_widening(n: float) -> float:
@@ -54,7 +55,13 @@ def allowed_widening(data: SelectionData, plain: float, cautious: bool) -> float
     def squared_bias(h: float, blur: float) -> float:
         """Each point's pair with itself is noise, not signal."""
         g = blur * plain / length
-        own = sum(factor / math.sqrt(k * h * h + g * g) for k, factor in enumerate((1, -4, 6, -4, 1)))
+        own = (
+            1 / g
+            - 4 / math.hypot(g, h)
+            + 6 / math.hypot(g, h, h)
+            - 4 / math.hypot(g, h, h, h)
+            + 1 / math.hypot(g, 2 * h)
+        )
         return spectrum.twiced_bias(h, g) - GAUSSIAN.height * own / n
 
     def allowed(h: float) -> float:
@@ -73,9 +80,9 @@ class DebiasedSmoother(Smoother):
         """The plain estimate, and the factor as a density and its scale."""
         recipe, points = self.recipe, self.points
         recipe = replace(recipe, plain_h=None, tail_masses=(0.0, 0.0), tol=recipe.tol / 8)
-        first = Smoother(recipe, points)
+        first = Smoother(recipe, points, _MOST_SUMMED)
         weights = points.shares / np.maximum(first.density(points.values) * recipe.h, 1e-300)
-        second = Smoother(recipe, Points(points.values, weights, points.squares, points.counts, points.remainders))
+        second = Smoother(recipe, replace(points, weights=weights), _MOST_SUMMED)
         return first, second, float(weights.sum()) * recipe.h
 
     def _log_inside(self, y: Floats) -> Floats:

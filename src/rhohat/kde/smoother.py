@@ -46,6 +46,7 @@ class Smoother:
 
     recipe: Recipe
     points: Points
+    most_summed: int = accuracy.MOST_POINTS_SUMMED
 
     @property
     def narrowest(self) -> float:
@@ -62,7 +63,7 @@ class Smoother:
     @property
     def condenses(self) -> bool:
         recipe = self.recipe
-        return recipe.kernel.is_gaussian and recipe.tol > 0 and len(self.points) > accuracy.MOST_POINTS_SUMMED
+        return recipe.kernel.is_gaussian and recipe.tol > 0 and len(self.points) > self.most_summed
 
     def local_widths(self, y: Floats) -> Floats:
         """The bandwidth at work around each y."""
