@@ -245,3 +245,16 @@ def test_a_noise_function_does_not_prevent_pickling(rng):
     copy = pickle.loads(pickle.dumps(pdf))
     assert (copy.pdf(0.5), copy.stderr(0.5)) == (pdf.pdf(0.5), pdf.stderr(0.5))
     assert "noise" in pdf.options
+
+
+@pytest.mark.parametrize("options", [{"debias": True}, {"adaptive": "sample-point"}])
+def test_two_passes_hold_tol_far_from_zero(rng, options):
+    x, at = 1e12 + rng.normal(size=80_000), np.arange(-12, 13) / 4
+    far, near = (rh.kde_build(x - shift, h=0.2, **options) for shift in (0, 1e12))
+    assert_within_tol(far.pdf(1e12 + at), near.pdf(at))
+
+
+def test_a_soft_bounds_tail_holds_a_small_tol(rng):
+    x, at = rng.random(300), np.linspace(-0.02, 0.02, 41)
+    curve, summed = (rh.kde_build(x, h=0.1, soft_bounds=(0, 1), tol=tol) for tol in (1e-11, 0))
+    assert_within_tol(curve.pdf(at), summed.pdf(at), 1e-11)

@@ -33,7 +33,7 @@ class SamplePointSmoother(Smoother):
     @cached_property
     def _log_pilot_range(self) -> tuple[float, float, float]:
         """The least, the weighted mean and the largest of log f₀ over the samples."""
-        logs = np.log(np.maximum(self._pilot.density(self.points.values), 5e-324))
+        logs = np.log(np.maximum(self._pilot.density(self.points.values, self.points.remainders), 5e-324))
         mean = float(self.points.shares @ logs)
         return max(float(logs.min()), mean - 60), mean, float(logs.max())
 
@@ -45,9 +45,9 @@ class SamplePointSmoother(Smoother):
     def widest(self) -> float:
         return self._width_for(self._log_pilot_range[0])
 
-    def local_widths(self, y: Floats) -> Floats:
+    def local_widths(self, y: Floats, remainders: Floats | None = None) -> Floats:
         with np.errstate(divide="ignore"):
-            return self._width_for(np.maximum(np.log(self._pilot.density(y)), self._log_pilot_range[0]))
+            return self._width_for(np.maximum(np.log(self._pilot.density(y, remainders)), self._log_pilot_range[0]))
 
     def _width_for(self, log_pilot: Floats | float) -> Any:
         return self.recipe.h * np.exp((self.recipe.alpha or 0.0) * (self._log_pilot_range[1] - log_pilot))
@@ -95,7 +95,7 @@ class BalloonSmoother(SamplePointSmoother):
         pieces, fit_error = fit(density, breaks, relative=accuracy_goal, absolute=floor)
         return Smoothed(pieces, ruler, error + fit_error)
 
-    def _source_widths(self, values: Floats) -> Floats:
+    def _source_widths(self, values: Floats, remainders: Floats | None = None) -> Floats:  # noqa: ARG002
         return np.full(len(values), self.widest)
 
 

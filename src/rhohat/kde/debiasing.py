@@ -81,7 +81,7 @@ class DebiasedSmoother(Smoother):
         recipe, points = self.recipe, self.points
         recipe = replace(recipe, plain_h=None, tail_masses=(0.0, 0.0), tol=recipe.tol / 8)
         first = Smoother(recipe, points, _MOST_SUMMED)
-        weights = points.shares / np.maximum(first.density(points.values) * recipe.h, 1e-300)
+        weights = points.shares / np.maximum(first.density(points.values, points.remainders) * recipe.h, 1e-300)
         second = Smoother(recipe, replace(points, weights=weights), _MOST_SUMMED)
         return first, second, float(weights.sum()) * recipe.h
 

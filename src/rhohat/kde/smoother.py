@@ -65,7 +65,7 @@ class Smoother:
         recipe = self.recipe
         return recipe.kernel.is_gaussian and recipe.tol > 0 and len(self.points) > self.most_summed
 
-    def local_widths(self, y: Floats) -> Floats:
+    def local_widths(self, y: Floats, remainders: Floats | None = None) -> Floats:  # noqa: ARG002
         """The bandwidth at work around each y."""
         return np.full(len(y), self.recipe.h)
 
@@ -131,21 +131,21 @@ class Smoother:
         pieces, fit_error = boundary.linear_corrected(pieces, first_moment, replace(recipe, bounds=bounds))
         return Smoothed(pieces, ruler, error + fit_error)
 
-    def density(self, y: Floats) -> Floats:
+    def density(self, y: Floats, remainders: Floats | None = None) -> Floats:
         """From the curve where that is accurate in relative terms, and otherwise summed directly."""
         smoothed = self.smoothed
-        values = smoothed.pieces(smoothed.ruler.forward(y))
+        values = smoothed.pieces(smoothed.ruler.forward(y, remainders))
         doubtful = np.flatnonzero(values < RELIABLE * smoothed.peak)
         if len(doubtful):
             values[doubtful] = np.exp(self.log_density(y[doubtful]))
         return values
 
-    def _source_widths(self, values: Floats) -> Floats:
-        return self.local_widths(values)
+    def _source_widths(self, values: Floats, remainders: Floats | None = None) -> Floats:
+        return self.local_widths(values, remainders)
 
     def _sources_of(self, points: Points) -> Sources:
         remainders = np.zeros(len(points)) if points.remainders is None else points.remainders
-        sources = Sources(points.values, remainders, points.shares, self._source_widths(points.values))
+        sources = Sources(points.values, remainders, points.shares, self._source_widths(points.values, remainders))
         return sources if self.recipe.boundary == "none" else boundary.with_images(sources, self.recipe)
 
     def _summed_sources(self) -> tuple[Sources, float]:

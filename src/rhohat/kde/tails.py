@@ -9,7 +9,8 @@ import numpy as np
 from rhohat.density.fitting import NODES, interpolate
 from rhohat.density.piecewise import Piecewise, join
 
-_LENGTHS_SHOWN = 40
+_STEPS = np.concatenate([np.arange(0, 9, 1 / 3), np.arange(9, 41)])
+"""The breaks, in lengths. They hold the tail to 1e-13 of its height."""
 
 
 class Tail(NamedTuple):
@@ -24,11 +25,10 @@ class Tail(NamedTuple):
 
 def with_tails(pieces: Piecewise, lower: Tail, upper: Tail) -> Piecewise:
     parts = [pieces]
-    steps = np.arange(_LENGTHS_SHOWN + 1.0)
-    depths = steps[:-1, None] + (NODES + 1) / 2
+    depths = _STEPS[:-1, None] + np.diff(_STEPS)[:, None] * (NODES + 1) / 2
     if lower.height:
-        breaks = pieces.breaks[0] - lower.length * steps[::-1]
+        breaks = pieces.breaks[0] - lower.length * _STEPS[::-1]
         parts.insert(0, interpolate(breaks, lower.height * np.exp(-depths[::-1, ::-1])))
     if upper.height:
-        parts.append(interpolate(pieces.breaks[-1] + upper.length * steps, upper.height * np.exp(-depths)))
+        parts.append(interpolate(pieces.breaks[-1] + upper.length * _STEPS, upper.height * np.exp(-depths)))
     return join(parts)
