@@ -75,18 +75,20 @@ class Steps:
 
     def level_holding(self, mass: float) -> tuple[float, float]:
         """The largest height whose upper level set holds this mass, and the mass that it holds."""
-        order = np.argsort(self.heights, axis=None)[::-1]
-        held = np.cumsum(self.masses.ravel()[order])
-        level = float(self.heights.ravel()[order[min(int(np.searchsorted(held, mass - 1e-13)), len(held) - 1)]]) * (
-            1 - 1e-12
-        )
-        return level, float(self.masses[self.heights >= level].sum())
+        occupied = self.heights > 0  # With long tails, few cells are.
+        heights, masses = self.heights[occupied], self.masses[occupied]
+        order = np.argsort(-heights)
+        last = min(int(np.searchsorted(np.cumsum(masses[order]), mass - 1e-13)), len(order) - 1)
+        level = float(heights[order[last]]) * (1 - 1e-12)
+        return level, float(masses[heights >= level].sum())
 
     def outlines(self, level: float) -> list[Matrix]:
         """In two dimensions, closed lines along the cell edges around the cells at or above a level."""
         import contourpy
 
-        inside = np.pad((self.heights >= level).repeat(2, axis=0).repeat(2, axis=1), 1)
-        x, y = (np.repeat(edges, 2) for edges in self.edges)
+        above = self.heights >= level
+        (left, right), (bottom, top) = (np.flatnonzero(above.any(axis=axis))[[0, -1]] for axis in (1, 0))
+        inside = np.pad(above[left : right + 1, bottom : top + 1].repeat(2, axis=0).repeat(2, axis=1), 1)
+        x, y = np.repeat(self.edges[0][left : right + 2], 2), np.repeat(self.edges[1][bottom : top + 2], 2)
         lines = contourpy.contour_generator(x, y, inside.T.astype(float), line_type="Separate").lines(0.5)
         return [np.asarray(line) for line in lines]
