@@ -1,5 +1,7 @@
 import functools
 import json
+import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -30,6 +32,13 @@ RHOHAT = [sys.executable, "-m", "rhohat"]
 
 def column(file, name):
     return pd.read_csv(EXAMPLES / file)[name].to_numpy(float)
+
+
+def in_own_process(function, folder, **environment):
+    """For a test that caps the process, or may crash it."""
+    code = f"import {function.__module__} as tests; tests.{function.__name__}()"
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def wait_until(condition):

@@ -1,17 +1,16 @@
 """A request past a limit is refused before it costs anything."""
 
 import math
-import os
-import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rhohat as rh
-from tests.conftest import ROOT
+from tests.conftest import in_own_process
 
 X = np.random.default_rng(0).normal(size=(2000, 2))
 REQUESTS = {
@@ -29,6 +28,18 @@ REQUESTS = {
     "groups": lambda: rh.by_group("hist", X[:, 0], np.arange(2000)),
     "panes": lambda: rh.Stream("kde", window=1, panes=10**6),
 }
+
+
+@pytest.mark.parametrize("request_", [name for name in REQUESTS if name != "line length"])  # That reads 16 MB blocks.
+def test_refused_in_little_memory(request_):
+    for traced in (False, True):  # The first turn compiles.
+        if traced:
+            tracemalloc.start()
+        with pytest.raises(rh.InputError, match="limit"):
+            REQUESTS[request_]()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**25
 
 
 def refuse_all_under_caps():
@@ -51,7 +62,5 @@ def refuse_all_under_caps():
 def test_refused_in_little_memory_and_time(tmp_path):
     with (tmp_path / "endless.csv").open("wb") as file:
         file.truncate(2**32)  # One line of 4 GB, which takes no room on the disk.
-    code = f"import {__name__} as limits; limits.refuse_all_under_caps()"
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "RHOHAT_NUM_THREADS": "2"}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = in_own_process(refuse_all_under_caps, tmp_path, RHOHAT_NUM_THREADS="2")
     assert (done.returncode, done.stdout.splitlines()) == (0, list(REQUESTS)), done.stderr

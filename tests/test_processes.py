@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rhohat as rh
-from tests.conftest import EXAMPLES, RHOHAT, ROOT
+from tests.conftest import EXAMPLES, RHOHAT, in_own_process
 
 AT = np.linspace(-3.1, 3.1, 41)
 
@@ -118,6 +118,5 @@ def save_and_load_beside_a_regrid():
 
 def test_threads_may_share_the_netcdf_library(tmp_path):
     """In a process of its own, because HDF5 crashes when two threads enter it."""
-    code = f"import {__name__} as tests; tests.save_and_load_beside_a_regrid()"
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
-    assert done.returncode == 0
+    done = in_own_process(save_and_load_beside_a_regrid, tmp_path)
+    assert done.returncode == 0, done.stderr
