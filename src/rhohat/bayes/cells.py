@@ -46,9 +46,8 @@ def find_bounds(survey: Survey, stated: Bounds | None) -> tuple[Bounds, str]:
         raise InputError("The support cannot be found from fewer than two distinct values. Give support=(lo, hi).")
     hard = stated or detect_support(survey).bounds
     gap, median = (survey.high - survey.low) / max(survey.own_size - 1, 1), survey.pilot.scales.median
-    median = (
-        survey.median if 2 * gap > min(median - survey.low, survey.high - median) else median
-    )  # Exact if it counts.
+    if 2 * gap > min(median - survey.low, survey.high - median):  # Only then does it count, and so must be exact.
+        median = survey.median
     # A far sample widens the mean gap, and must not push the other end out with it.
     before, after = (max(min(gap, abs(end - median) or gap), survey.ties.step / 2) for end in (survey.low, survey.high))
     low = min(survey.low - before, math.nextafter(survey.low, -math.inf))

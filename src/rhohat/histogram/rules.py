@@ -105,12 +105,12 @@ def _width(survey: Survey, request: Request) -> float:
         return (high - low) / math.ceil(math.log2(max(n, 1)) + 1 - 1e-12)
     if request.rule == "scott":
         return max(3.5 * survey.sigma * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
-    lower, _, upper = survey.quartiles
-    iqr = (upper - lower) or 1.349 * survey.sigma
+    iqr = survey.iqr or 1.349 * survey.sigma
     width = max(2 * iqr * n ** (-1 / (request.dimensions + 2)), _NARROWEST)
     if request.rule == "fd":
         return width
     if (high - low) / width > request.cap / 4:
+        lower, _, upper = survey.quartiles
         survey = survey.within(lower - _BULK_RANGES * iqr, upper + _BULK_RANGES * iqr)
         low, high = survey.low, survey.high
     if not low < high:

@@ -201,12 +201,15 @@ def _recipe(options: Options, selection: Selection, frame: Frame, size: float) -
 def _widening(recipe: Recipe, options: Options, selection: Selection, frame: Frame, size: float) -> float | None:
     """How much wider than h the kernels of a debiased estimate are; None for no debiasing."""
     data = selection.data
-    if options.widening or (options.debias and options.h):
-        return options.widening or 1.0
-    # The correction would sharpen an atom or coarse rounding along with everything else.
-    suits = recipe.kernel.is_gaussian and data and not frame.treatment.ties.atoms and recipe.h >= data.step
-    if not (options.is_default_estimator and suits if options.debias is None else options.debias):
+    if options.debias is None:
+        # The correction would sharpen an atom or coarse rounding along with everything else.
+        suits = recipe.kernel.is_gaussian and data and not frame.treatment.ties.atoms and recipe.h >= data.step
+        if not (options.is_default_estimator and suits):
+            return None
+    elif not options.debias:
         return None
+    elif options.widening or options.h:
+        return options.widening or 1.0
     # About the median, asinh flattens the peak, which gives the density of y finer detail than its width suggests.
     cautious = frame.treatment.transform.name == "asinh" and not recipe.finite_bounds
     widening = allowed_widening(data, recipe.h, cautious) if data else usual_widening(size)

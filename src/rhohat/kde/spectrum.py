@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rhohat.arrays import Array, Floats, FloatsOut
-from rhohat.engine.jit import jit, summing_helper
+from rhohat.engine.jit import helper, jit, summing_helper
 from rhohat.engine.simd import exp_of_negative
 
 
@@ -106,16 +106,21 @@ def _damped_sum(power: Floats, frequency: float, order: int, g: float) -> float:
     return total
 
 
+@helper
+def _terms_left(power: Floats, frequency: float, g: float) -> int:
+    """How many a Gaussian of width g leaves above rounding."""
+    return int(min(10 / (g * frequency) + 2, len(power)))
+
+
 @jit
 def _roughness(power: Floats, frequency: float, order: int, g: float) -> float:
-    terms = int(min(10 / (g * frequency) + 2, len(power)))
-    return max(_damped_sum(power[:terms], frequency, order, g), 1e-300)
+    return max(_damped_sum(power[: _terms_left(power, frequency, g)], frequency, order, g), 1e-300)
 
 
 @jit
 def _twiced_bias(power: Floats, frequency: float, h: float, g: float) -> float:
     total = 0.0
-    for k in range(int(min(10 / (g * frequency) + 2, len(power)))):
+    for k in range(_terms_left(power, frequency, g)):
         exponent = -0.5 * (k * frequency) ** 2
         total += power[k] * (1 - exp_of_negative(exponent * h * h)) ** 4 * exp_of_negative(exponent * g * g)
     return total
