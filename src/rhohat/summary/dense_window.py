@@ -12,6 +12,7 @@ from rhohat.engine.jit import helper, jit
 from rhohat.engine.simd import AHEAD, BLOCK, aligned_zeros
 from rhohat.summary.lattice import add_unit_moments
 from rhohat.summary.resolution import Resolution
+from rhohat.summary.subsets import drawn_rows
 
 _OCTAVES = 13
 """Of the narrower cells near 0 that have a number. Cells are numbered in order, across these and the equal ones."""
@@ -31,7 +32,7 @@ class DenseWindow:
     def around(cls, x: Floats, resolution: Resolution, cells: int) -> DenseWindow | None:
         """None if floats cannot number the cells."""
         (exponent,), bits = resolution
-        numbers = np.empty(len(probes := np.ascontiguousarray(x[:: max(len(x) // 1024, 1)])))
+        numbers = np.empty(len(probes := x[drawn_rows(len(x), 1024)]))
         _number_all(probes, exponent, bits, numbers)
         numbers = np.sort(numbers[np.abs(numbers) < 2**51])
         if not 0 <= bits <= _MOST_BITS or abs(exponent) > 900 or not len(numbers):

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rhohat.arrays import NONE, Flags, Floats, IntsOut, Matrix
+from rhohat.arrays import NONE, Flags, Floats, Ints, IntsOut, Matrix
 from rhohat.engine.chunks import Chunk
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import Summary, summarise
 from rhohat.samples.rows import Samples
-from rhohat.summary.census import Census
 from rhohat.summary.points import NO_POINTS, Points
 
 if TYPE_CHECKING:
@@ -111,24 +110,31 @@ def values_within(samples: Samples, ranges: list[tuple[float, float]]) -> Points
     return summarise(samples, functools.partial(_Within, np.array(ranges), samples.frequency)).points()
 
 
-def pilot_sample(samples: Samples, census: Census) -> Points:
+def pilot_sample(samples: Samples, total_weight: float) -> Points:
     """About `PILOT_ROWS` rows, drawn with a fixed seed, that stand for all of them."""
-    rows = (_uniform_draws() * len(samples)).astype(np.int64)
-    drawn = samples.take(rows[np.concatenate(([True], rows[1:] != rows[:-1]))])
+    drawn = samples.take(drawn_rows(len(samples), PILOT_ROWS))
     pilot = Points.of(drawn, samples.frequency)
     if len(pilot):
-        found_weight = pilot.total * len(samples) / len(drawn.x) / census.tally.weight
+        found_weight = pilot.total * len(samples) / len(drawn.x) / total_weight
         if pilot.size > PILOT_ROWS / 4 and found_weight > 0.9:
             return pilot
     # Most rows are left out, or a few hold most of the weight, so that blind draws miss them.
-    step = census.tally.weight / PILOT_ROWS
+    step = total_weight / PILOT_ROWS
     pick = functools.partial(_draw_by_weight, step=step, frequency=samples.frequency)
     return summarise(samples, functools.partial(Subset, pick, samples.frequency)).points()
 
 
+def drawn_rows(length: int, most: int) -> Ints:
+    """Row numbers, drawn with a fixed seed. A fixed stride would see only one of several sources that take turns."""
+    if length <= most:
+        return np.arange(length)
+    rows = (_uniform_draws(most) * length).astype(np.int64)
+    return rows[np.concatenate(([True], rows[1:] != rows[:-1]))]
+
+
 @functools.cache
-def _uniform_draws() -> Floats:
-    return np.sort(np.random.default_rng(PILOT_SEED).random(PILOT_ROWS))
+def _uniform_draws(count: int) -> Floats:
+    return np.sort(np.random.default_rng(PILOT_SEED).random(count))
 
 
 def _draw_by_weight(chunk: Chunk, step: float, frequency: bool) -> Chunk:

@@ -96,7 +96,7 @@ class Survey:
 
     @cached_property
     def pilot(self) -> Points:
-        return self._all_rows() if self.complete else pilot_sample(self.samples, self.census)
+        return self._all_rows() if self.complete else pilot_sample(self.samples, self.tally.weight)
 
     @cached_property
     def ties(self) -> Ties:

@@ -53,10 +53,7 @@ def reference(data: SelectionRows, structure: str, names: Sequence[str], *, trim
     """The covariance in the form asked for; if `trim`, of the rows within 5 robust deviations on every axis."""
     rows, shares = data.rows, data.shares
     if trim:
-        probes = slice(None, None, max(len(rows) // 2**16, 1))
-        lower, median, upper = np.quantile(
-            rows[probes], [0.25, 0.5, 0.75], axis=0, weights=shares[probes], method="inverted_cdf"
-        )
+        lower, median, upper = data.quartiles
         kept = np.logical_and.reduce(
             [np.abs(x - m) <= _TRIMMED_BEYOND * r for x, m, r in zip(rows.T, median, upper - lower, strict=True)]
         )
@@ -97,12 +94,6 @@ def likelihood_score(z: Matrix, shares: Floats) -> Callable[[float], float]:
         return float(shares @ (others - nearest / (2 * h * h))) - z.shape[1] / 2 * math.log(2 * math.pi * h * h)
 
     return score
-
-
-def sphered(rows: Matrix, matrix: Matrix) -> Matrix:
-    """Far outliers are pulled in to where squares stay finite."""
-    centre = np.median(rows[:: max(len(rows) // 1024, 1)], axis=0)
-    return np.clip((rows - centre) @ np.linalg.inv(np.linalg.cholesky(matrix)).T, -1e50, 1e50)
 
 
 def _covariance(rows: Matrix, shares: Floats, size: float, near_mean: Floats) -> Matrix:
@@ -156,7 +147,7 @@ def _plug_in(data: SelectionRows, pilot_shape: Matrix, structure: str) -> Matrix
     def pilot(order: int, higher: float) -> float:
         return (2 * normal_roughness(order) / (n * higher)) ** (1 / (2 * order + d + 2))
 
-    z, first = sphered(data.rows, pilot_shape), pilot(3, normal_roughness(4) / 2 ** (4 + d / 2))
+    z, first = data.sphered(pilot_shape), pilot(3, normal_roughness(4) / 2 ** (4 + d / 2))
     pairs: Pairs = SpectralPairs(z, data.shares, first / 2) if len(z) > SUBSAMPLE else DirectPairs(z, data.shares)
     curvature = pairs.curvature(pilot(2, pairs.roughness(3, first)))
     shape = _flattest_shape(curvature, d, structure)
@@ -181,7 +172,7 @@ def _flattest_shape(curvature: Callable[[Matrix], Matrix], d: int, structure: st
 
 def _cross_validated_scale(data: SelectionRows, shape: Matrix, rule: str) -> float:
     """The default takes the first local minimum on the way down, which ties and noise do not reach."""
-    d, z = data.rows.shape[1], sphered(data.rows, shape)
+    d, z = data.rows.shape[1], data.sphered(shape)
     scales = ((4 / ((d + 2) * data.kish)) ** (1 / (d + 4)) * _SCALES).tolist()
     pairs, likelihood = DirectPairs(z, data.shares), likelihood_score(z, data.shares) if rule == "lcv" else None
 

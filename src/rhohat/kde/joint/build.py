@@ -50,7 +50,8 @@ def build_joint(samples: Samples, options: JointOptions, started: float) -> Join
 
     def chosen_on(rows: Matrix, weights: Floats, cells: CellShapes | None) -> _Choice:
         checked_mass(float(weights.sum()), total, "rows")
-        return _choose(samples, options, SelectionRows(rows, weights / total, size), weights, ties, box, cells)
+        plain = SelectionRows(rows, weights / total, size, total if samples.frequency else None)
+        return _choose(samples, options, plain, weights, ties, box, cells)
 
     if condensing:
         counted = replace(samples, drop_weightless=first.drop_weightless)
@@ -106,7 +107,8 @@ def _choose(
         assert treated is not None
         if given in CLOSED_FORM:
             return bandwidth.closed_form(given, plain, options.structure, names) * options.kernel.factor**2
-        bandwidth.reference(plain, options.structure, names, trim=True)  # Jitter would hide a collinearity.
+        if treated.rows is not plain.rows:  # Jitter would hide a collinearity.
+            bandwidth.reference(plain, options.structure, names, trim=True)
         return _floored(bandwidth.selected(given, treated, options.structure, names), ties) * options.kernel.factor**2
 
     matrix = matrix_for(options.rule or "auto" if options.matrix is None else options.matrix)

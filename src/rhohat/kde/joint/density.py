@@ -226,7 +226,7 @@ class JointKde(Kde, Multivariate):
         """On at most 2,000 rows, with H widened to suit that number."""
         seen, d = data.fewer(), len(self._axes)
         matrix = self.H / self._estimate.mixture.kernel.factor**2 * (data.size / seen.size) ** (2 / (d + 4))
-        z, log_volume = bandwidth.sphered(seen.rows, matrix), np.linalg.slogdet(matrix)[1] / 2
+        z, log_volume = seen.sphered(matrix), np.linalg.slogdet(matrix)[1] / 2
         pairs = DirectPairs(z, seen.shares)
         score, roughness = bandwidth.least_squares_score(pairs, seen, 1.0)
         changes = {

@@ -8,8 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from rhohat.arrays import Floats, Matrix
+from rhohat.arrays import Floats
 from rhohat.kde.joint.estimate import Estimate
+from rhohat.samples.rows import Samples
+from rhohat.summary.subsets import pilot_sample
+
+_PROBES = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,18 +21,15 @@ class Extent:
     estimate: Estimate
 
     @cached_property
-    def _probes(self) -> Matrix:
-        """Some of the rows, each as likely as its share, sorted along each axis."""
-        rows, shares = self.estimate.mixture.rows, self.estimate.mixture.shares
-        step = max(len(rows) // 2**16, 1)
-        if shares[::step].sum() * step > 0.9 and shares[::step].max() * step < 1e-3:  # These rows speak for all.
-            rows, shares = rows[::step], shares[::step]
-        levels = np.cumsum(shares)
-        return np.sort(rows[np.searchsorted(levels, (np.arange(8192) + 0.5) / 8192 * levels[-1])], axis=0)
+    def _probes(self) -> list[Floats]:
+        """For each axis, values of the rows at even steps of their mass."""
+        mixture, levels = self.estimate.mixture, (np.arange(_PROBES) + 0.5) / _PROBES
+        pilots = [pilot_sample(Samples(column, weights=mixture.shares), 1.0) for column in mixture.rows.T]
+        return [pilot.values[np.searchsorted(np.cumsum(pilot.shares), levels)] for pilot in pilots]
 
     def span(self, axis: int, tail: float, margin: float) -> tuple[float, float]:
         """All but `tail` of the rows on each side, or a heavy tail's bulk, and `margin` deviations of the kernel."""
-        estimate, probes = self.estimate, self._probes[:, axis]
+        estimate, probes = self.estimate, self._probes[axis]
         first, early, lower, upper, late, last = probes[
             (np.array([tail, 0.02, 0.25, 0.75, 0.98, 1 - tail]) * (len(probes) - 1)).astype(int)
         ]
@@ -47,7 +48,7 @@ class Extent:
         width = self.estimate.widths[axis]
         if (high - low) / n < width or n < 32:
             return np.linspace(low, high, n)
-        probes = self._probes[:, axis]
+        probes = self._probes[axis]
         knots = (
             np.unique(
                 np.clip(np.unique(np.rint(probes / width))[:, None] + np.arange(-8, 9), low / width, high / width)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rhohat.arrays import NONE, Floats, Matrix, MatrixOut
-from rhohat.engine.jit import jit
-from rhohat.engine.threads import in_shares
+from rhohat.arrays import NONE, Floats, Matrix
 from rhohat.kde.joint.kernels import JointKernel
 from rhohat.kde.joint.leaves import DeviceSums, Leaves
 from rhohat.kde.joint.plane import SPLINE_VARIANCE, Plane, cell_for, occupied_nodes
+from rhohat.kde.joint.sphering import Sphering
+from rhohat.summary.subsets import drawn_rows
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
@@ -63,11 +63,9 @@ class Mixture:
     def log_volume(self) -> float:
         return float(np.log(np.diag(self.root)).sum())
 
-    def sphered(self, x: Matrix) -> Matrix:
-        """A point too far for floats lands merely very far away."""
-        x, z, (centre, unmix) = np.ascontiguousarray(x), np.empty(x.shape), self._sphering
-        in_shares(lambda start, stop: _sphere(x[start:stop], centre, unmix, z[start:stop]), len(x), least=2**16)
-        return z
+    @cached_property
+    def sphered(self) -> Sphering:
+        return Sphering(np.median(self.rows[drawn_rows(len(self.rows), 256)], axis=0), self.root)
 
     def density(self, x: Matrix) -> Floats:
         """At finite points, within the tolerance of the peak."""
@@ -99,13 +97,7 @@ class Mixture:
         cell = cell_for(self.tol * 0.4)
         nodes, shares = occupied_nodes(self.rows, self.sphered, self.shares, cell)
         narrower = self.root * math.sqrt(1 - SPLINE_VARIANCE * cell**2)
-        return replace(self, rows=self._sphering[0] + nodes @ self.root.T, shares=shares, root=narrower)
-
-    @cached_property
-    def _sphering(self) -> tuple[Floats, Matrix]:
-        units = np.linalg.norm(self.root, axis=1)  # Taken out first, so that unlike units cost no digits.
-        unmix = np.linalg.inv(self.root / units[:, None]) / units
-        return np.median(self.rows[:: max(len(self.rows) // 256, 1)], axis=0), np.ascontiguousarray(unmix)
+        return replace(self, rows=self.sphered.centre + nodes @ self.root.T, shares=shares, root=narrower)
 
     @cached_property
     def _leaves(self) -> Leaves | DeviceSums:
@@ -134,14 +126,3 @@ class Mixture:
             )
             values[near] += np.exp(rest.log_sum(z[near], self.error_bound))
         return values
-
-
-@jit
-def _sphere(x: Matrix, centre: Floats, unmix: Matrix, z: MatrixOut) -> None:
-    """z = unmix (x - centre), for a lower triangular `unmix`."""
-    for i in range(len(x)):
-        for axis in range(len(centre)):
-            total = 0.0
-            for k in range(axis + 1):
-                total += unmix[axis, k] * (x[i, k] - centre[k])
-            z[i, axis] = total if abs(total) < 1e150 else 1e150

@@ -12,9 +12,12 @@ from rhohat.arrays import Floats, FloatsOut, Matrix, MatrixOut
 from rhohat.engine.jit import helper, jit, summing_helper
 from rhohat.engine.simd import exp_of_negative
 from rhohat.engine.threads import in_shares
+from rhohat.kde.joint.ordering import column_quantiles
 from rhohat.kde.joint.plane import spread
 
 _MOST_NODES = 512
+_FURTHEST = 30
+"""In deviations from the median: rows beyond would coarsen the lattice, and add little to its roughness."""
 
 
 class Pairs(Protocol):
@@ -75,8 +78,9 @@ class SpectralPairs:
 
     def __init__(self, z: Matrix, shares: Floats, g: float) -> None:
         """`g` is about the narrowest pilot that will be asked for."""
-        low, high = np.quantile(z[:: max(len(z) // 8192, 1)], [0.001, 0.999], axis=0)
-        low, high = np.maximum(low, -30) - 1 - 3 * g, np.minimum(high, 30) + 1 + 3 * g
+        near = np.clip(z, -_FURTHEST, _FURTHEST, order="F")
+        low, high = column_quantiles(near, shares, np.array([0.001, 0.999]))
+        low, high = low - 1 - 3 * g, high + 1 + 3 * g
         cell = max(g / 3, float((high - low).max()) / _MOST_NODES)
         rows, columns = (32 * np.ceil((high - low) / cell / 32).astype(int)).tolist()
         nodes, _ = spread(z, np.ascontiguousarray, shares, low, cell, (rows, columns))

@@ -16,9 +16,9 @@ from rhohat.arrays import Array, Flags, Floats, FloatsOut, Matrix, MatrixOut, Sl
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.simd import add_vector
 from rhohat.engine.threads import in_shares
+from rhohat.kde.joint.sphering import Sphering
 from rhohat.summary.points import sum_by_key
-
-Sphering = Callable[[Matrix], Matrix]
+from rhohat.summary.subsets import drawn_rows
 
 SPLINE_VARIANCE = 1 / 3
 """In squared cells."""
@@ -36,7 +36,12 @@ def cell_for(error: float) -> float:
 
 
 def spread(
-    rows: Matrix, sphere: Sphering, shares: Floats, origin: Floats, cell: float, shape: tuple[int, int]
+    rows: Matrix,
+    sphere: Callable[[Matrix], Matrix],
+    shares: Floats,
+    origin: Floats,
+    cell: float,
+    shape: tuple[int, int],
 ) -> tuple[Matrix, Flags]:
     """The shares on a lattice's nodes, and which rows lie too far out to be on it."""
     left_out = np.zeros(len(rows), np.uint32)
@@ -74,7 +79,7 @@ def occupied_nodes(x: Matrix, sphere: Sphering, shares: Floats, cell: float) -> 
 
 def _spread_bulk(x: Matrix, sphere: Sphering, shares: Floats, cell: float) -> tuple[Matrix, Floats, Flags]:
     """The shares on a window around most of the rows, its origin, and the rows that it leaves out."""
-    low, centre, high = np.quantile(sphere(x[:: max(len(x) // 4096, 1)]), [0.002, 0.5, 0.998], axis=0)
+    low, centre, high = np.quantile(sphere(x[drawn_rows(len(x), 4096)]), [0.002, 0.5, 0.998], axis=0)
     low = np.maximum(2 * low - centre, centre - _MOST_NODES * cell / 2)
     high = np.minimum(2 * high - centre, centre + _MOST_NODES * cell / 2)
     rows, columns = (np.ceil((high - low) / cell).astype(int) + 7).tolist()

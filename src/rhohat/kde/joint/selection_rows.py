@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from rhohat.arrays import Floats, Matrix
 from rhohat.kde.joint.box import Box
+from rhohat.kde.joint.ordering import column_quantiles, sorted_order
+from rhohat.kde.joint.sphering import Sphering
+from rhohat.summary.points import QUARTILES
 from rhohat.summary.ties import Ties
 
 SUBSAMPLE = 2000
 SEED = 0
 
-_MOST_SORTED = 2**17
+_MOST_COPIES = 2**20
+"""Of the rows of a frequency table, when each is jittered."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +28,8 @@ class SelectionRows:
     shares: Floats
     size: float
     """The n of the selectors' formulas."""
+    counted: float | None = None
+    """If the rows are a frequency table, how many it counts."""
 
     @classmethod
     def of(
@@ -34,16 +41,17 @@ class SelectionRows:
         total = float(weights.sum())
         size = total if frequency else total**2 / float(weights @ weights)
         if steps.any():
-            order = np.lexsort(rows.T) if len(rows) <= _MOST_SORTED else np.arange(len(rows))
-            rows, weights = rows[order], weights[order]
+            order, _ = sorted_order([*rows.T, weights])
+            rows, weights = rows.take(order, axis=0), weights[order]
             if frequency:  # Each copy needs its own jitter.
-                count = min(max(round(total), len(rows)), 8 * _MOST_SORTED)
+                count = min(max(round(total), len(rows)), _MOST_COPIES)
                 picks = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) * (total / count))
                 rows, weights, size = rows[picks], np.ones(count), total
             rows = rows + steps * (rng.random(rows.shape) - 0.5)
         elif frequency or all(own.kind != "none" for own in ties):
-            rows, groups, copies = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
-            weights = np.ones(len(rows)) if frequency else np.bincount(groups.ravel(), weights) / copies
+            order, is_new = sorted_order(list(rows.T))
+            rows, groups = rows.take(order[is_new], axis=0), np.cumsum(is_new) - 1
+            weights = np.ones(len(rows)) if frequency else np.bincount(groups, weights[order]) / np.bincount(groups)
             size = float(weights.sum()) ** 2 / float(weights @ weights)
         shares = weights / weights.sum()
         return cls(_away_from_seams(rows, shares, box), shares, n_eff or size)
@@ -52,17 +60,25 @@ class SelectionRows:
     def kish(self) -> float:
         return 1 / float(self.shares @ self.shares)
 
+    @cached_property
+    def quartiles(self) -> Matrix:
+        return column_quantiles(self.rows, self.shares * (self.counted or 1), QUARTILES, self.counted is not None)
+
+    def sphered(self, matrix: Matrix) -> Matrix:
+        """About the median. Far outliers are pulled in to where their fourth powers stay finite."""
+        return Sphering(self.quartiles[1], np.linalg.cholesky(matrix), furthest=1e50)(self.rows)
+
     def fewer(self) -> SelectionRows:
         """About `SUBSAMPLE` rows, drawn with a fixed seed. A heavier row is likelier to be drawn."""
         if len(self.rows) <= SUBSAMPLE:
             return self
         # Sorted first, so that the order in which the rows came does not matter.
-        order = np.argsort(self.rows[:, 0])
+        order, _ = sorted_order([*self.rows.T, self.shares])
         order = order[np.random.default_rng(SEED).permutation(len(order))]
         picks, times = np.unique(
             np.searchsorted(np.cumsum(self.shares[order]), (np.arange(SUBSAMPLE) + 0.5) / SUBSAMPLE), return_counts=True
         )
-        fewer = replace(self, rows=self.rows[order[picks]], shares=times / SUBSAMPLE)
+        fewer = SelectionRows(self.rows[order[picks]], times / SUBSAMPLE, self.size)
         return replace(fewer, size=min(fewer.kish, self.size))
 
 
