@@ -16,6 +16,7 @@ from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums, checked_bin_sums
 from rhohat.summary.census import refuse_infinite
 from rhohat.summary.points import Points
+from rhohat.summary.rounding import borders_around, distinct_borders, nearest_borders
 from rhohat.summary.subsets import PILOT_ROWS
 from rhohat.summary.survey import Survey
 
@@ -49,7 +50,8 @@ def find_bounds(survey: Survey, stated: Bounds | None) -> tuple[Bounds, str]:
     if 2 * gap > min(median - survey.low, survey.high - median):  # Only then does it count, and so must be exact.
         median = survey.median
     # A far sample widens the mean gap, and must not push the other end out with it.
-    before, after = (max(min(gap, abs(end - median) or gap), survey.ties.step / 2) for end in (survey.low, survey.high))
+    gaps = [min(gap, abs(end - median) or gap) for end in (survey.low, survey.high)]
+    before, after = np.maximum(gaps, survey.half_steps).tolist()
     low = min(survey.low - before, math.nextafter(survey.low, -math.inf))
     high = max(survey.high + after, math.nextafter(survey.high, math.inf))
     if stated is None:  # One far sample must not push the other end of one-signed data across 0.
@@ -72,7 +74,7 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
         edges = _halved(points, bounds, step, wanted, _FEWEST_TO_HALVE)
     else:  # The pilot only proposes far more cuts than are needed. Exact weights choose, so row order has no say.
         proposed = _halved(points, bounds, step, _PROPOSALS * wanted, 1)
-        points = _by_cell(proposed, bin_sums(survey.without_atoms().samples, proposed).totals()[0][1:-1])
+        points = _by_cell(proposed, bin_sums(survey.without_atoms.samples, proposed).totals()[0][1:-1])
         edges = _halved(points, bounds, step, wanted, 1, _FEWEST_TO_HALVE / PILOT_ROWS)
         points = _by_cell(edges, np.histogram(points.values, edges, weights=points.weights)[0])
     occupied = np.diff(np.searchsorted(points.values, edges)) > 0
@@ -87,10 +89,12 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     edges = np.concatenate([edges, even, between])
     # Padding by a mean gap can put an extreme sample on the lattice, where rounding would pick its side.
     edges = edges[np.minimum(abs(edges - survey.low), abs(edges - survey.high)) >= (0 if step else 1e-9 * width)]
-    if step:
+    if survey.ties.digits:
+        edges = nearest_borders(edges, survey.ties.digits)
+    elif step:
         origin = _step_origin(survey)
         edges = origin + np.rint((edges - origin) / step) * step
-    edges = np.unique(np.concatenate([bounds, edges[(edges > low + step / 4) & (edges < high - step / 4)]]))
+    edges = _with_ends(survey, edges, low, high)
     apart = np.diff(edges) > 1e-9 * np.minimum(width, np.abs(edges[1:]))
     return np.append(edges[:-1][apart], high)
 
@@ -140,10 +144,9 @@ def cell_counts(samples: Samples, surveys: Sequence[Survey], edges: Sequence[Flo
 def effective_size(surveys: Sequence[Survey]) -> float:
     """Duplicated rows count once."""
     first = surveys[0]
-    if first.samples.n_eff or not all(survey.ties.kind == "repeated" and survey.complete for survey in surveys):
+    if first.samples.n_eff or not all(survey.ties.kind == "repeated" for survey in surveys):
         return first.size
-    rest = [survey.pilot.counts[~np.isin(survey.pilot.values, survey.ties.atoms)] for survey in surveys]
-    return first.size / max(min(float(np.median(counts)) if len(counts) > 1 else 1.0 for counts in rest), 1.0)
+    return first.size / min(survey.copies for survey in surveys)
 
 
 def _step_origin(survey: Survey) -> float:
@@ -163,7 +166,14 @@ def _counting_edges(survey: Survey, edges: Floats) -> Floats:
     if not step:
         return edges
     # Only the steps that a cell's edge cuts need to be counted by themselves.
+    if digits := survey.ties.digits:
+        return _with_ends(survey, distinct_borders(np.concatenate(borders_around(edges, digits))), low, high)
     origin = _step_origin(survey)
     numbers = np.floor((edges - origin) / step + 1e-9)
-    borders = origin + np.unique(numbers[:, None] + np.array([0, 1])) * step
-    return np.unique(np.concatenate(([low, high], borders[(borders > low + step / 4) & (borders < high - step / 4)])))
+    return _with_ends(survey, origin + np.unique(numbers[:, None] + np.array([0, 1])) * step, low, high)
+
+
+def _with_ends(survey: Survey, cuts: Floats, low: float, high: float) -> Floats:
+    """Sorted, and without those that are beyond an end or would leave a sliver of a step there."""
+    before, after = survey.ties.steps_at(np.array([low, high])) / 4
+    return np.unique(np.concatenate(([low, high], cuts[(cuts > low + before) & (cuts < high - after)])))

@@ -15,7 +15,8 @@ from rhohat.engine.jit import jit
 from rhohat.errors import InputError
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.points import Points
-from rhohat.summary.survey import Survey
+from rhohat.summary.subsets import PILOT_ROWS
+from rhohat.summary.survey import SMALL_ROWS, Survey
 
 _BOUND_LEAK = 3
 """A smooth tail that should hold this many samples is empty with a chance of only about e^-3."""
@@ -87,7 +88,7 @@ def abrupt_ends(
     if size < _FEWEST_FOR_AN_EDGE:
         return False, False
     # Scaled to 0..1, their depths average 1/2 at an edge, and about 0.7 in a normal tail.
-    outermost = min(1 / 3, 100 / size)
+    outermost = _outermost(100, size)
     most = min(0.54 + 0.04 * math.log10(size / 100), 0.58)
     least_leak = _EDGE_LEAK * min(size / 100, 30) ** 0.3
     values, shares = points.values, points.shares
@@ -103,11 +104,16 @@ def abrupt_ends(
 
 def soars_at(points: Points, size: float, bounds: tuple[float, float]) -> bool:
     """Whether the density has a pole at a finite one of these bounds. Under x^(-1/2), depths average 1/3."""
-    outermost = min(1 / 3, 300 / min(size, points.size))
+    outermost = _outermost(300, min(size, points.size))
     return any(
         math.isfinite(bound) and _mean_depth(points.values, points.shares, outermost, upper) < _POLE_DEPTH
         for bound, upper in zip(bounds, (False, True), strict=True)
     )
+
+
+def _outermost(count: int, size: float) -> float:
+    """The share that so many samples hold. Many rows are judged as their pilot is: a few may all share one point."""
+    return min(1 / 3, count / (size if size <= SMALL_ROWS else PILOT_ROWS))
 
 
 def _leak(survey: Survey, bound: float, width: float) -> float:

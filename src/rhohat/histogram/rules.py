@@ -11,9 +11,12 @@ from rhohat.arrays import Floats
 from rhohat.errors import InputError
 from rhohat.histogram.search import best_width
 from rhohat.histogram.spacing import aligned, equal, with_wider_tails
+from rhohat.summary.rounding import distinct_borders, nearest_borders
 from rhohat.summary.survey import Survey
 
 _FEWEST_BINS_WITH_TAILS = 8
+_STEPS_THAT_BLUR = 64
+"""Among so many in a bin, one step more or less does not show."""
 _NARROWEST = 1e-307
 _BULK_RANGES = 20
 """A search looks this many interquartile ranges beyond the quartiles, when the whole range is too long."""
@@ -62,7 +65,8 @@ def by_rule(survey: Survey, request: Request) -> Binning:
         return Binning(np.array([low, high]), rule, notes=["The data are constant, so there is one bin."])
     survey.complete_if_tied()
     step = survey.ties.step
-    notes = [f"The data are rounded to {step:.6g}, so each bin spans whole steps."] if step else []
+    rounded_to = f"{survey.ties.digits} significant digits" if survey.ties.digits else f"{step:.6g}"
+    notes = [f"The data are rounded to {rounded_to}, so each bin spans whole steps."] if step else []
     if rule == "quantile":
         return Binning(_ending_at(_quantiles(survey, request), low, high, request), rule, False, step, notes)
     width = _width(survey, request)
@@ -82,6 +86,8 @@ def by_rule(survey: Survey, request: Request) -> Binning:
         edges = aligned(survey, low, high, width)
     else:
         edges = equal(low, high, max(math.ceil(wanted * (1 - 1e-12)), 1))
+    if survey.ties.digits:
+        edges = _between_coarse_steps(edges, survey, width)
     return Binning(_ending_at(edges, low, high, request), rule, capped, step, notes)
 
 
@@ -134,9 +140,8 @@ def _logarithmic(survey: Survey, request: Request) -> Binning:
     notes = [f"The rule asks for {wanted:.3g} bins, above the cap of {request.cap:,}."] if wanted > count else []
     edges = geometric(low, high, count)
     if step := survey.ties.step if request.count is None else 0.0:
-        edges = np.unique(
-            np.concatenate(([max(low - step / 2, low / 2)], _between_steps(edges[1:-1], survey), [high + step / 2]))
-        )
+        before, after = survey.half_steps
+        edges = np.unique([max(low - before, low / 2), *_between_steps(edges[1:-1], survey), high + after])
     return Binning(_ending_at(edges, low, high, request), "log", wanted > count, step, notes)
 
 
@@ -144,11 +149,23 @@ def _quantiles(survey: Survey, request: Request) -> Floats:
     """Bins of equal weight. Without a count there are 2 n^(2/5) in all, as for a chi-squared test."""
     count = request.count or min(math.ceil((2 * survey.size**0.4) ** (3 / (request.dimensions + 2))), request.cap)
     inner = survey.quantiles(np.arange(1, count) / count) if count > 1 else np.empty(0)
-    half = survey.ties.step / 2
-    return np.concatenate(([survey.low - half], _between_steps(inner, survey) if half else inner, [survey.high + half]))
+    before, after = survey.half_steps
+    inner = _between_steps(inner, survey) if survey.ties.step else inner
+    return np.concatenate(([survey.low - before], inner, [survey.high + after]))
 
 
 def _between_steps(edges: Floats, survey: Survey) -> Floats:
+    if survey.ties.digits:
+        return distinct_borders(nearest_borders(edges, survey.ties.digits))
     step = survey.ties.step
     start = aligned(survey, survey.low, survey.low, step)[0]
     return start + np.floor((edges - start) / step + 0.75) * step
+
+
+def _between_coarse_steps(edges: Floats, survey: Survey, width: float) -> Floats:
+    """No one width suits steps that change by decade. So edges move, but only where the step would show."""
+    shows = survey.ties.steps_at(edges) * _STEPS_THAT_BLUR > width
+    outer = np.array([survey.low, survey.high]) + survey.half_steps * [-1, 1]
+    first, last = np.where(shows[[0, -1]], outer, edges[[0, -1]])
+    inner = np.where(shows, nearest_borders(edges, survey.ties.digits), edges)[1:-1]
+    return distinct_borders(np.concatenate(([first], inner[(inner > first) & (inner < last)], [last])))

@@ -12,8 +12,9 @@ from rhohat.engine.simd import log_from_one
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.locator import Locator, locate
 from rhohat.summary.points import Points
+from rhohat.summary.rounding import borders_around, distinct_borders
 from rhohat.summary.survey import Survey
-from rhohat.summary.ties import counted_once
+from rhohat.summary.ties import counted_once, discounted
 
 _EVERY_COUNT_UP_TO = 400
 _FINE_BINS = 2**18
@@ -21,9 +22,10 @@ _FINE_BINS = 2**18
 
 def best_width(survey: Survey, rule: str, low: float, high: float, most: int) -> float:
     """Among up to `most` equal bins from low to high. On rounded data, only widths of whole steps are tried."""
-    points, step = _points(survey, low, high), survey.ties.step
-    if survey.ties.kind == "repeated" and survey.complete:  # Ever finer bins would win by isolating the ties.
-        points = counted_once(points)
+    points, step = _points(survey, low, high, most), survey.ties.step
+    if survey.ties.kind == "repeated":  # Ever finer bins would win by isolating the ties.
+        are_values = survey.complete and not survey.ties.cell_width
+        points = counted_once(points) if are_values else discounted(points, survey.copies)
     counts = np.unique(
         np.concatenate([np.arange(1, min(most, _EVERY_COUNT_UP_TO) + 1), np.rint(np.geomspace(1, most, 600))])
     )
@@ -101,10 +103,16 @@ def _log_factorial(x: float) -> float:
     return (z - 0.5) * log_from_one(z) - z + math.log(2 * math.pi) / 2 + series - log_from_one(rising)
 
 
-def _points(survey: Survey, low: float, high: float) -> Points:
+def _points(survey: Survey, low: float, high: float, most: int) -> Points:
     """All the samples or, if they are many, bins far finer than any that will be chosen."""
-    if survey.complete:
+    digits = survey.ties.digits
+    if survey.complete and not digits:
         return survey.pilot
-    edges = np.unique(np.linspace(low, high, _FINE_BINS + 1))
-    weights, squares = (sums[1:-1].astype(float) for sums in bin_sums(survey.samples, edges).totals())
+    edges = np.unique(np.linspace(low, high, min(64 * most, _FINE_BINS) + 1 if digits else _FINE_BINS + 1))
+    # No width is whole steps in every decade, so values of a few digits are each spread over their own step.
+    counted = distinct_borders(np.concatenate(borders_around(edges, digits))) if digits else edges
+    sums = [own[1:-1].astype(float) for own in bin_sums(survey.samples, counted).totals()]
+    if digits:
+        sums = [np.diff(np.interp(edges, counted, np.append(0, np.cumsum(own)))) for own in sums]
+    weights, squares = sums
     return Points((edges[:-1] + edges[1:]) / 2, weights, weights if survey.samples.frequency else squares, weights)

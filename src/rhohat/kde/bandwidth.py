@@ -15,13 +15,15 @@ from rhohat.kde.reduction import Reduction
 from rhohat.kde.selection_data import SelectionData, Treatment
 from rhohat.summary.lattice import cell_width
 from rhohat.summary.points import Points
-from rhohat.summary.subsets import distinct_values
-from rhohat.summary.survey import SMALL_ROWS, Survey
+from rhohat.summary.subsets import PILOT_ROWS, values_within
+from rhohat.summary.survey import Survey
+from rhohat.summary.ties import Ties, discounted, find_ties, heaps_in, without_heaps
 
 CLOSED_FORM = ("scott", "silverman", "robust")
 
 _CELLS_PER_BANDWIDTH = 16
 _MOST_PASSES = 4
+_STEPS_EXAMINED = 1024
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,20 @@ def select_bandwidth(
         return Selection(closed_form(rule, of_y.size, of_y.sigma, lambda: of_y.iqr, of_y.median_deviation))
     if survey.complete:
         return guess if guess and rule == "auto" else select_on(rule, treatment.of_x(survey.pilot))
-    if treatment.ties.atoms and (rest := survey.without_atoms()) is not survey:
+    if treatment.ties.atoms and (rest := survey.without_atoms) is not survey:
         of_rest = Reduction(rest.through(treatment.transform.forward))
         return select_bandwidth(rule, rest, of_rest, replace(treatment, ties=rest.ties), None)
-    if treatment.ties.kind == "repeated":
-        distinct, fraction = distinct_values(survey.samples, SMALL_ROWS)
-        if len(distinct) > 1 and distinct.counts.mean() > 1.05:
-            data = replace(treatment, n_eff=None).of_x(distinct)
-            chosen = select_on(rule, data)
-            h = chosen.h * (data.size / (treatment.n_eff or data.size / fraction)) ** 0.2
-            return replace(chosen, h=h, data=data if fraction == 1 else None)
-    return _select_on_lattice(rule, survey, reduction, treatment, guess)
+    # A row's equals are in the pilot only as often as any row is.
+    ties = replace(treatment.ties, excess=treatment.ties.excess * survey.tally.kept / survey.pilot.counts.sum())
+    if ties.would_mislead or (ties.kind == "repeated" and survey.distinct[0].counts.mean() > 1.05):
+        return _select_on_distinct(rule, survey, replace(treatment, ties=ties))
+    expected = _expected_bandwidth(survey, reduction, treatment, guess)
+    chosen = _select_on_lattice(rule, reduction, treatment, expected)
+    # Detail that the pilot did not show is either real, or ties that are too rare for it.
+    if chosen.h < expected / 2 and (found := _ties_at_the_peak(survey, reduction, treatment)).would_mislead:
+        ties = replace(ties, kind="rounded" if ties.step else "repeated", excess=found.excess)
+        return _select_on_distinct(rule, survey, replace(treatment, ties=ties))
+    return chosen
 
 
 def select_on(rule: str, data: SelectionData) -> Selection:
@@ -94,17 +99,42 @@ def _deviation(points: Points) -> float:
     return float(points.moved_to(np.abs(points.values - points.scales.median)).quantiles(np.array([0.5]))[0])
 
 
-def _select_on_lattice(
-    rule: str, survey: Survey, reduction: Reduction, treatment: Treatment, guess: Selection | None
-) -> Selection:
-    """The pilot says how fine a lattice to make. If the result proves it too coarse, make another."""
-    pilot = survey.pilot
-    if guess is None and len(pilot) > 1:
-        guess = select_on("auto", replace(treatment, n_eff=None).of_x(pilot))
+def _select_on_distinct(rule: str, survey: Survey, treatment: Treatment) -> Selection:
+    """A lattice would hide which rows are tied. If the values are too many, h is rescaled from a sample of them."""
+    points, fraction = survey.distinct
+    ties = replace(treatment.ties, heaps=heaps_in(points))
+    if fraction == 1:
+        return select_on(rule, replace(treatment, ties=ties).of_x(points))
+    # Where rounding has a part in them, the counts tell the density. So each value is one sample with their weight.
+    points = without_heaps(points, ties.heaps)
+    data = replace(treatment, ties=Ties(), n_eff=None).of_x(discounted(points, points.counts))
+    chosen = select_on(rule, data)
+    size = survey.size if ties.step else treatment.n_eff or data.size / fraction
+    return replace(chosen, h=chosen.h * (data.size / size) ** 0.2, data=None)
+
+
+def _ties_at_the_peak(survey: Survey, reduction: Reduction, treatment: Treatment) -> Ties:
+    """Among the exact values around the lattice's heaviest point."""
+    points = reduction.points
+    peak, below = int(points.weights.argmax()), np.cumsum(points.counts)
+    first, last = np.searchsorted(below, [below[peak] - points.counts[peak] - PILOT_ROWS, below[peak] + PILOT_ROWS])
+    ends = points.values[[first, min(last, len(points) - 1)]] + np.array([-1, 1]) * reduction.width
+    low, high = np.sort(treatment.transform.inverse(ends)).tolist()
+    reach = _STEPS_EXAMINED * float(treatment.ties.steps_at(np.array([low, high])).max()) / 2
+    return find_ties(values_within(survey.samples, [(low - reach, high + reach)]))
+
+
+def _expected_bandwidth(survey: Survey, reduction: Reduction, treatment: Treatment, guess: Selection | None) -> float:
+    """The pilot's, rescaled to all the rows."""
+    if guess is None and len(survey.pilot) > 1:
+        guess = select_on("auto", replace(treatment, n_eff=None).of_x(survey.pilot))
     if guess is None or guess.data is None:
-        h = (reduction.survey.high - reduction.survey.low) / survey.size
-    else:
-        h = guess.h * (guess.data.size / survey.size) ** 0.2
+        return (reduction.survey.high - reduction.survey.low) / survey.size
+    return guess.h * (guess.data.size / survey.size) ** 0.2
+
+
+def _select_on_lattice(rule: str, reduction: Reduction, treatment: Treatment, h: float) -> Selection:
+    """The expected h says how fine a lattice to make. If the result proves it too coarse, make another."""
     # Cross-validation looks as far down as a 64th of the robust rule, but needs few cells to a bandwidth.
     width = cell_width(h / (96 if rule in ("cv", "lcv") else _CELLS_PER_BANDWIDTH))
     for _ in range(_MOST_PASSES):

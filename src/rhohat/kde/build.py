@@ -27,6 +27,7 @@ from rhohat.kde.options import Options
 from rhohat.kde.recipe import Recipe
 from rhohat.kde.reduction import Reduction
 from rhohat.kde.report import Outcome, describe
+from rhohat.kde.smoother import Smoothed
 from rhohat.kde.smoothing import normalised, within_tolerance
 from rhohat.samples.intake import DataOptions, as_samples
 from rhohat.summary.census import refuse_infinite
@@ -35,6 +36,7 @@ from rhohat.summary.survey import Survey
 
 _WIDEST_KERNEL = 100
 """In lengths of a bounded support."""
+_MADE_UP_MASS = 0.005
 
 
 def kde_build(
@@ -157,6 +159,9 @@ def _smooth(survey: Survey, options: Options) -> Outcome:
         alpha = 0.5 if options.alpha is None else options.alpha
         recipe = replace(recipe, adaptive=options.adaptive, alpha=alpha, pilot_h=pilot_h)
     smoother, smoothed = within_tolerance(recipe, reduction)
+    if options.boundary in (None, "transform") and _makes_up_mass(recipe, smoothed, survey.size):
+        recipe = replace(recipe, boundary="reflect")
+        smoother, smoothed = within_tolerance(recipe, reduction)
     if (digest := survey.samples.digest) and digest.shapes:
         lost = line_error(digest.shapes, recipe.kernel, smoother.narrowest, transform, smoothed.peak)
         smoothed = smoothed._replace(error=smoothed.error + lost * (3 if recipe.plain_h else 1))
@@ -196,6 +201,11 @@ def _recipe(options: Options, selection: Selection, frame: Frame, size: float) -
     method = method if options.boundary in (None, "transform") else options.boundary
     bounded = any(map(math.isfinite, bounds))
     return Recipe(options.kernel.name, h, options.tol, bounds, method if bounded else "none", tail_masses=(low, high))
+
+
+def _makes_up_mass(recipe: Recipe, smoothed: Smoothed, size: float) -> bool:
+    """A line fitted to a pile at a bound nearly doubles it. Normalising would take that mass from all the rest."""
+    return recipe.boundary == "linear" and smoothed.pieces.masses.sum() - 1 > max(_MADE_UP_MASS, size**-0.5)
 
 
 def _widening(recipe: Recipe, options: Options, selection: Selection, frame: Frame, size: float) -> float | None:

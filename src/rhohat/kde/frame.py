@@ -104,6 +104,8 @@ def _transform(
                 "Use boundary='linear', transform='shifted-log', or a wider support."
             )
         return transform
+    if name == "shifted-log":  # An atom on the bound says nothing of how far the rest spread.
+        survey = survey.without_atoms
     scales = survey if exact else survey.pilot.scales
     if name == "asinh":
         ends = [end for end in soft if math.isfinite(end)]
@@ -153,7 +155,7 @@ def _candidates(survey: Survey, support: Support) -> list[tuple[str, Support]]:
     if support.shape == "[a,b]":
         names = ["probit"] * clear
     elif support.shape != "R":
-        names = ["log"] * clear + ["shifted-log"] * (low < survey.pilot.scales.median < high)
+        names = ["log"] * clear + ["shifted-log"] * (low < survey.without_atoms.pilot.scales.median < high)
     else:
         names = ["asinh"]
     candidates = [(name, support) for name in ["identity", *names]]
@@ -171,8 +173,8 @@ def _soft_bounds(survey: Survey, data: SelectionData, support: tuple[float, floa
     abrupt = abrupt_ends(data.points, data.size, data.bounds, functools.cache(lambda: select_on("auto", data).h))
     if not any(abrupt):
         return REAL_LINE
-    half, pilot = survey.ties.step / 2, survey.pilot
-    ends = np.array([survey.low - half, survey.high + half])
+    half, pilot = survey.half_steps, survey.pilot
+    ends = np.array([survey.low - half[0], survey.high + half[1]])
     # The pilot must not have missed samples well beyond its own edge.
     seen = (
         np.abs(ends - pilot.values[[0, -1]])
@@ -196,6 +198,8 @@ def _shows_rounding(survey: Survey, transform: Transform, h: float) -> bool:
     """Whether the transform pulls some tied values further apart than the kernel can bridge."""
     if not (transform and survey.ties.step):
         return False
-    pilot = survey.pilot
-    slopes = transform.slope(transform.forward(pilot.values[pilot.counts > 1]))
-    return h <= survey.ties.step / 2 * slopes.max(initial=0) * (1 + 1e-9)
+    ties, tied = survey.ties, survey.pilot.values[survey.pilot.counts > 1]
+    steps = ties.steps_at(tied) * transform.slope(transform.forward(tied))
+    if ties.digits:  # No coordinate evens their steps out better than a logarithm does.
+        steps = steps[steps > 1.01 * 10.0 ** (1 - ties.digits)]
+    return h <= steps.max(initial=0) / 2 * (1 + 1e-9)

@@ -14,10 +14,6 @@ _MOST_CELLS = 2**15
 _CELLS_PER_BANDWIDTH = 5
 _MOST_SHORTENINGS = 8
 
-_HEAP_STEPS = 30
-"""Real rounded data are heaped, and the improved equation homes in on the heaps. A solution within this many
-rounding steps is taken for that, and the plain one stands."""
-
 _STAGES = [
     (order, (1 + 2 ** (-order - 0.5)) * math.prod(range(1, 2 * order, 2)) / (3 * math.sqrt(math.pi / 2)))
     for order in (6, 5, 4, 3, 2)
@@ -28,7 +24,7 @@ def plug_in_bandwidth(data: SelectionData, *, improved: bool) -> float:
     """The Gaussian bandwidth of Sheather and Jones; if `improved`, lowered to the improved equation's root."""
     for _ in range(_MOST_SHORTENINGS):
         plain, lowered, resolved = _solve(data, improved)
-        heaped = lowered <= _HEAP_STEPS * data.step
+        heaped = lowered <= data.heap_steps * data.step
         h = plain if heaped else lowered
         if resolved and not (improved and heaped):
             break
@@ -63,7 +59,7 @@ def _solve(data: SelectionData, improved: bool) -> tuple[float, float, bool]:
         sheather_jones = _sheather_jones_map(spectrum, n, scales.spread / length)
         plain = lowered = descend(sheather_jones, start, max(1 / cells, data.step / 2 / length))
         if improved:
-            least = max(1 / cells, 0.99 * _HEAP_STEPS * data.step / length)
+            least = max(1 / cells, 0.99 * data.heap_steps * data.step / length)
             lowered = descend(_improved_map(spectrum, n), plain, least)
         resolved = lowered * cells >= _CELLS_PER_BANDWIDTH
         if resolved or cells == _MOST_CELLS:

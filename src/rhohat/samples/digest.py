@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from rhohat.arrays import Floats
 
-
-class Repeats(NamedTuple):
-    """Why values repeated, as it was seen while they were still kept exactly."""
-
-    steps: tuple[float, ...]
-    """What each axis is rounded to, or 0."""
-    copies: float = 1.0
-    """How often a row occurs, if rows are duplicated."""
+Rounding = tuple[tuple[float, int], ...]
+"""For each axis, its step and its number of significant digits; 0 where it has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +23,8 @@ class Digest:
     """Of the finite values on each axis."""
     exact: bool
     """Whether each point's rows all have its value."""
-    repeats: Repeats
+    rounding: Rounding = ()
+    """As it was seen while the values were still kept."""
     cells_at: tuple[Callable[[Floats], tuple[Floats, Floats]], ...] = ()
     """For each axis, the left ends and the widths of the cells that hold some values. Empty if no cell hides any."""
     shapes: Any = None
@@ -37,5 +32,4 @@ class Digest:
 
     def column(self, number: int) -> Digest:
         own = slice(number, number + 1)
-        repeats = Repeats(self.repeats.steps[own], self.repeats.copies)
-        return replace(self, extremes=self.extremes[own], repeats=repeats, cells_at=self.cells_at[own])
+        return replace(self, extremes=self.extremes[own], rounding=self.rounding[own], cells_at=self.cells_at[own])

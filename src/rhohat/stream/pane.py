@@ -11,7 +11,7 @@ import numpy as np
 from rhohat.arrays import Array
 from rhohat.engine.chunks import CHUNK_ROWS
 from rhohat.engine.passes import summarise
-from rhohat.samples.digest import Digest, Repeats
+from rhohat.samples.digest import Digest
 from rhohat.samples.joint import JointSamples
 from rhohat.samples.rows import Samples
 from rhohat.stream.plan import Plan
@@ -59,10 +59,7 @@ class Pane:
     def as_samples(self, pattern: Samples, weighted: bool) -> Samples:
         """Points that stand for the rows, described as `pattern` is."""
         extremes = tuple((-low, high) for low, high in self.extremes.tolist())
-        known: dict[str, Any] = {
-            "exact": False,
-            "repeats": Repeats((0.0,) * len(extremes)),
-        }
+        known: dict[str, Any] = {"exact": False}
         if self.lattice and (self.lattice.resolution.is_exact or not self.plan.edges):
             cells = self.lattice.shapes()
             resolution = self.lattice.resolution
@@ -73,7 +70,7 @@ class Pane:
             known |= (
                 {"exact": True}
                 if resolution.is_exact
-                else {"cells_at": cells_at, "shapes": cells, "repeats": self.lattice.repeats}
+                else {"cells_at": cells_at, "shapes": cells, "rounding": self.lattice.rounding}
             )
         else:
             points = self._bins_as_points()

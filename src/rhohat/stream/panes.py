@@ -91,8 +91,6 @@ class Panes:
         samples = total.as_samples(self._pattern, self._weighted or bool(clock.tau))
         frequency = self._pattern.frequency and self._weighted
         n_eff = self._pattern.n_eff or (total.sums[0] ** 2 / total.sums[1] if frequency and clock.tau else None)
-        if not n_eff and (digest := samples.digest) and digest.repeats.copies > 1:  # Duplicated rows count once.
-            n_eff = total.sums[0] ** 2 / digest.squares.sum() / digest.repeats.copies
         decay = {"tau": clock.tau, "U_w": None, "ENBW_Hz": None} if clock.tau else None
         samples = replace(samples, frequency=frequency and not clock.tau, n_eff=n_eff, decay=decay)
         lattice = total.lattice

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,6 +58,10 @@ class CellShapes:
         return self.moments[[1, 4][: len(self.lefts)]] / self.moments[0]
 
     @cached_property
+    def mean_squares(self) -> Matrix:
+        return self.moments[[2, 7][: len(self.lefts)]] / self.moments[0]
+
+    @cached_property
     def central(self) -> dict[tuple[int, ...], Floats]:
         """The moments about the mean, for unit weight, by their powers."""
         found = shifted(self.moments / self.moments[0], [1.0] * len(self.lefts), list(-self.means))
@@ -65,7 +69,7 @@ class CellShapes:
 
     @cached_property
     def deviations(self) -> Matrix:
-        variances = self.moments[[2, 7][: len(self.lefts)]] / self.moments[0] - self.means**2
+        variances = self.mean_squares - self.means**2
         return np.sqrt(np.where(variances > _NO_VARIANCE, variances, 0.0))
 
     @cached_property
@@ -73,6 +77,10 @@ class CellShapes:
         """One point inside each cell: enough to count rows between the cells' borders."""
         rows = np.clip(self._at(self.means), self.lefts, np.nextafter(self.lefts + self.widths, -np.inf))
         return StandIns(np.where(np.isinf(self.lefts), self.lefts, rows).T, self.moments[0], self.squares, self.counts)
+
+    def thinned(self, kept: Floats) -> CellShapes:
+        """With this share of each cell's rows."""
+        return replace(self, moments=self.moments * kept, squares=self.squares * kept, counts=self.counts * kept)
 
     def quadrature(self) -> StandIns:
         """Up to two points with a cell's first four moments; on two axes, four with its mean and covariance."""

@@ -12,11 +12,11 @@ from rhohat.engine.devices import on_host
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.passes import Summary
 from rhohat.engine.simd import add_vector, aligned_zeros, prefetch
-from rhohat.samples.digest import Repeats
+from rhohat.samples.digest import Rounding
 from rhohat.summary.cell_shapes import POWERS, CellShapes, shifted
 from rhohat.summary.dense_window import DenseWindow
 from rhohat.summary.resolution import Resolution, place
-from rhohat.summary.ties import repeats_in
+from rhohat.summary.ties import rounding_in
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
@@ -36,7 +36,8 @@ class SparseLattice(Summary):
         self.resolution, self.most = resolution, most
         self._axes = len(resolution.exponents)
         self._terms = len(POWERS[self._axes])
-        self.repeats = Repeats((0.0,) * self._axes)
+        self.rounding: Rounding = ()
+        """Looked for when the lattice stops being exact."""
         self._window: DenseWindow | None = None
         """Its cells may be in the table as well."""
         self._used = 0
@@ -80,10 +81,9 @@ class SparseLattice(Summary):
             rows = rows * np.concatenate(
                 [np.full(self._terms, factor), [factor**2], np.ones(rows.shape[1] - self._terms - 1)]
             )
-        # A lattice that is still exact has not looked for its repeats.
-        found = [own.repeats for own in (self, other) if not own.resolution.is_exact]
+        found = [own.rounding for own in (self, other) if own.rounding]
         self.absorb(rows, other.resolution)
-        self.repeats = min(found, default=self.repeats)
+        self.rounding = min(found, default=self.rounding)
 
     def absorb(self, rows: Matrix, resolution: Resolution) -> None:
         """Add another lattice's rows."""
@@ -110,7 +110,9 @@ class SparseLattice(Summary):
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Each partial sum by itself, so that adding goes on to the same last bit."""
-        settings = {"resolution": self.resolution, "most": self.most, "repeats": self.repeats, "first": None}
+        settings: dict[str, Any] = {"resolution": self.resolution, "most": self.most, "first": None}
+        if self.rounding:
+            settings["rounding"] = self.rounding
         arrays = {"cells": self._in_table.copy()}
         if window := self._window:
             settings["first"], arrays["window"] = window.first, window.moments[:-4].copy()
@@ -118,10 +120,10 @@ class SparseLattice(Summary):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        (exponents, bits), (steps, copies) = settings["resolution"], settings["repeats"]
+        exponents, bits = settings["resolution"]
         lattice = cls(Resolution(tuple(exponents), bits), settings["most"])
         lattice.absorb(arrays["cells"], lattice.resolution)
-        lattice.repeats = Repeats(tuple(steps), copies)
+        lattice.rounding = tuple(map(tuple, settings.get("rounding", ())))
         if "window" in arrays:
             lattice._window = DenseWindow(
                 lattice.resolution, settings["first"], aligned_zeros(len(arrays["window"]) + 4)
@@ -174,7 +176,7 @@ class SparseLattice(Summary):
             return
         rows, finer = self.rows, self.resolution
         if finer.is_exact and len(rows):
-            self.repeats = repeats_in(self._lefts(rows), rows[:, self._terms + 1])
+            self.rounding = rounding_in(self._lefts(rows), rows[:, self._terms + 1])
         self.resolution, self._window = resolution, None
         self._clear(len(self._slots) // _SLOTS_PER_CELL)
         self.absorb(rows, finer)

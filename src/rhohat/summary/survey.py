@@ -20,12 +20,13 @@ from rhohat.engine.passes import Summary, summarise
 from rhohat.errors import NeedsEveryRowError
 from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums
+from rhohat.summary.cell_ties import ties_among_cells
 from rhohat.summary.census import refuse_huge, take_census
 from rhohat.summary.few_values import FewValues
 from rhohat.summary.lattice import Lattice
 from rhohat.summary.points import QUARTILES, Points, Scales, centred_moments, ranks_of, sigma_of, sum_by_key
 from rhohat.summary.subsets import distinct_values, pilot_sample, values_within
-from rhohat.summary.ties import Ties, find_ties, ties_among_cells
+from rhohat.summary.ties import Ties, find_ties
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
@@ -54,7 +55,7 @@ class Survey:
     def through(self, increasing: Callable[[Floats], Floats]) -> Survey:
         """The survey of an increasing function of the samples, which needs no new pass."""
         survey = copy.copy(self)
-        for answer in ("ties", "quartiles", "sigma"):
+        for answer in ("ties", "distinct", "_rest", "quartiles", "sigma"):
             vars(survey).pop(answer, None)
         survey.samples, survey.pilot = self.samples.mapped(increasing), self.pilot.mapped(increasing)
         survey.low, survey.high = increasing(np.array([self.low, self.high])).tolist()
@@ -76,11 +77,16 @@ class Survey:
             functools.partial(_only_within, low=max(low, -_LARGEST_FLOAT), high=min(high, _LARGEST_FLOAT))
         )
 
+    @property
     def without_atoms(self) -> Survey:
         """This same survey if there are none, or too little else."""
+        return self._rest or self
+
+    @cached_property
+    def _rest(self) -> Survey | None:
         atoms = self.ties.atoms
         if not atoms or len(self.pilot) < len(atoms) + 2:
-            return self
+            return None
         return self.mapped(lambda x: functools.reduce(lambda y, atom: np.where(y == atom, np.nan, y), atoms, x))
 
     @property
@@ -100,12 +106,28 @@ class Survey:
 
     @cached_property
     def ties(self) -> Ties:
-        digest = self.samples.digest
-        return (
-            ties_among_cells(self.pilot, digest.repeats.steps[0])
-            if digest and not digest.exact
-            else find_ties(self.pilot)
-        )
+        if (digest := self.samples.digest) and not digest.exact:
+            return ties_among_cells(self.pilot, digest, self.samples.frequency)
+        return find_ties(self.pilot)
+
+    @cached_property
+    def distinct(self) -> tuple[Points, float]:
+        """The distinct values, or an even sample of them whatever the order of the rows; and its share of them."""
+        return (self.pilot, 1.0) if self.complete else distinct_values(self.samples, SMALL_ROWS)
+
+    @property
+    def copies(self) -> float:
+        """How often a typical row occurs, if rows are duplicated."""
+        if self.ties.cell_width or self.ties.kind != "repeated":
+            return self.ties.copies or 1.0
+        points = self.distinct[0]
+        counts = points.counts[~np.isin(points.values, self.ties.atoms)]
+        return max(float(np.median(counts)), 1.0) if len(counts) > 1 else 1.0
+
+    @property
+    def half_steps(self) -> Floats:
+        """How far rounding may have moved the least and the largest sample."""
+        return self.ties.steps_at(np.array([self.low, self.high])) / 2
 
     def rows(self) -> Points:
         """Every distinct value."""

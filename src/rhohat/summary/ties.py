@@ -1,29 +1,63 @@
-"""Why values repeat: they were rounded, rows were duplicated, or one value is an atom."""
+"""Why values repeat: they were rounded, rows were duplicated, or one value is an atom or a heap."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from rhohat.arrays import Flags, Floats, Matrix
-from rhohat.samples.digest import Repeats
+from rhohat.samples.digest import Rounding
 from rhohat.summary.points import Points, sum_by_key
+from rhohat.summary.rounding import common_step, significant_digits, spans_of_digits, step_at_share, steps_of_digits
 
 _MOST_COPIES = 8
 """A selector cannot tell more copies of a value apart than this, once they are spread over one step."""
+_HARMLESS_EXCESS = 0.2
+_HEAP_NEIGHBOURS = 16
+"""On each side. A liking for multiples of 5 or 10 is thus no heap: it averages out under a kernel."""
+
+Heaps = tuple[tuple[float, float, float], ...]
+"""The range [lo, hi) of each, and the share of the rows there that would be there without it."""
 
 
 @dataclass(frozen=True)
 class Ties:
     kind: Literal["none", "rounded", "repeated"] = "none"
     step: float = 0.0
-    """The step of rounded data."""
+    """The step of rounded data; if it varies, that of a typical row."""
     atoms: tuple[float, ...] = ()
     """Values that hold at least 5% of the weight, 10 samples, and 5 times what either neighbour does."""
     strays: tuple[float, ...] = ()
     """Tied values that lie between two rounded ones, as an imputed mean does."""
+    heaps: Heaps = ()
+    """Like atoms, but of any weight: a sentinel, or a default. One alone would drive a selector to 0."""
+    excess: float = 0.0
+    """How many equals a row has, on average, that neither rounding nor an atom or a heap explains."""
+    digits: int = 0
+    """If values were rounded to so many significant digits, and not to one step."""
+    cell_width: float = 0.0
+    """If each point stands for the many values of a cell, the width of the cells away from 0."""
+    copies: float | None = 1.0
+    """In that case, how often a row occurs; None if rounding hides that."""
+
+    def steps_at(self, values: Floats) -> Floats:
+        return steps_of_digits(values, self.digits) if self.digits else np.broadcast_to(self.step, len(values))
+
+    def spans_at(self, values: Floats) -> tuple[Floats, Floats]:
+        """The middle and the width of what rounds to each value."""
+        return spans_of_digits(values, self.digits) if self.digits else (values, self.steps_at(values))
+
+    @property
+    def is_lumpy(self) -> bool:
+        return self.excess > _HARMLESS_EXCESS
+
+    @property
+    def would_mislead(self) -> bool:
+        """A selector that could not tell which rows are tied."""
+        return bool(self.atoms or self.heaps or self.is_lumpy)
 
 
 def find_ties(points: Points) -> Ties:
@@ -31,9 +65,9 @@ def find_ties(points: Points) -> Ties:
         return Ties()
     if len(points) == 1:
         return Ties("repeated")
-    is_atom = _atoms(points)
+    is_atom, heaps = atoms_in(points), heaps_in(points)
     atoms = tuple(points.values[is_atom].tolist())
-    counts = np.where(is_atom, 1.0, np.maximum(points.counts, 1))
+    counts = np.where(is_atom, 1.0, np.maximum(without_heaps(points, heaps).counts, 1))
     gaps = np.diff(points.values)
     tied_pairs, pairs = float(counts @ (counts - 1)), counts[:-1] * counts[1:]
 
@@ -41,36 +75,68 @@ def find_ties(points: Points) -> Ties:
         """Rounding makes a value's copies about as common as pairs of neighbours; duplicated rows far more so."""
         return bool(tied_pairs <= 10 * (pairs[neighbours].sum() + 2))
 
-    if not atoms and tied_pairs < 0.05 * len(points):
+    if not atoms and not heaps and tied_pairs < 0.05 * len(points):
         with np.errstate(over="ignore", invalid="ignore"):
             single = points.values.astype(np.float32)
             if (single == points.values).all() and is_explained_by(gaps < 1.5 * np.abs(np.spacing(single[1:]))):
                 return Ties()  # Single precision collides by chance, far below any bandwidth.
-    step = _rounding_step(gaps, np.minimum(counts[:-1], counts[1:]))
-    neighbours = gaps < 1.5 * step
+    if digits := significant_digits(points.values):
+        own = steps_of_digits(points.values, digits)
+        steps, step = np.minimum(own[:-1], own[1:]), step_at_share(own, counts, 0.5)
+    else:
+        step = common_step(gaps, np.minimum(counts[:-1], counts[1:]))
+        steps = np.broadcast_to(step, len(gaps))
+    neighbours = gaps < 1.5 * steps
     # Unless most steps are taken, a step may only be the digits that were written down.
     if step and (neighbours.mean() >= 0.5 or is_explained_by(neighbours)):
-        between = (gaps[:-1] + gaps[1:] < 1.2 * step) & (points.counts[1:-1] > 1)
-        return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()))
-    return Ties("repeated", 0.0, atoms)
+        between = (gaps[:-1] + gaps[1:] < 1.2 * np.minimum(steps[:-1], steps[1:])) & (points.counts[1:-1] > 1)
+        # The outermost values have one neighbour each. Four deviations allow for chance.
+        expected = float(pairs[neighbours].sum() + (counts[0] ** 2 + counts[-1] ** 2) / 2)
+        excess = max(tied_pairs - expected - 4 * math.sqrt(3 * expected), 0) / float(counts.sum())
+        return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()), heaps, excess, digits)
+    return Ties("repeated", 0.0, atoms, heaps=heaps, excess=tied_pairs / float(counts.sum()))
 
 
-def repeats_in(rows: Matrix, counts: Floats) -> Repeats:
+def rounding_in(rows: Matrix, counts: Floats) -> Rounding:
     """For distinct rows, as a row of values for each axis, and how often each occurs."""
     if len(rows) == 1 and counts.max() <= 1:
-        return Repeats((0.0,))
+        return ((0.0, 0),)
     found = []
     for values in rows:
         distinct, (sums,) = sum_by_key(values[np.isfinite(values)], counts[None, np.isfinite(values)])
         found.append(find_ties(Points(distinct, sums, sums, sums)))
-    ordinary = counts[~np.isin(rows[0], found[0].atoms)]
-    copies = float(ordinary @ ordinary / ordinary.sum()) if all(own.kind == "repeated" for own in found) else 1.0
-    return Repeats(tuple(own.step for own in found), copies)
+    return tuple((own.step, own.digits) for own in found)
 
 
-def ties_among_cells(points: Points, step: float) -> Ties:
-    """For points that each stand for many values, where only an atom still shows. The step was found earlier."""
-    return Ties("rounded" if step else "none", step, tuple(points.values[_atoms(points)].tolist()))
+def atoms_in(points: Points) -> Flags:
+    return (points.shares >= 0.05) & _stand_out(points.counts, points.weights)
+
+
+def heaps_in(points: Points) -> Heaps:
+    """Values with 10 samples and 5 times as many as any value near them has."""
+    rows = np.flatnonzero(_stand_out(points.counts, points.counts))
+    if not len(rows):
+        return ()
+    offsets = np.delete(np.arange(2 * _HEAP_NEIGHBOURS + 1), _HEAP_NEIGHBOURS)
+    near = np.pad(points.counts, _HEAP_NEIGHBOURS)[rows[:, None] + offsets]
+    values, counts = points.values[rows], points.counts[rows]
+    level = np.maximum(near[:, _HEAP_NEIGHBOURS - 1 : _HEAP_NEIGHBOURS + 1].mean(axis=1), 1)
+    found = np.stack([values, np.nextafter(values, np.inf), level / counts], axis=1)[counts > 5 * near.max(axis=1)]
+    return tuple(map(tuple, found.tolist()))
+
+
+def without_heaps(points: Points, heaps: Heaps) -> Points:
+    if not heaps:
+        return points
+    lows, highs, shares = np.transpose(heaps)
+    last = np.searchsorted(lows, points.values, side="right") - 1
+    kept = np.where((last >= 0) & (points.values < highs[last]), shares[last], 1.0)
+    return Points(points.values, points.weights * kept, points.squares * kept, points.counts * kept)
+
+
+def discounted(points: Points, copies: float | Floats) -> Points:
+    """With each so many rows as one sample that has their weight."""
+    return Points(points.values, points.weights, points.squares * copies, points.counts / copies)
 
 
 def counted_once(points: Points, rows: Flags | bool = True) -> Points:
@@ -80,15 +146,15 @@ def counted_once(points: Points, rows: Flags | bool = True) -> Points:
     return Points(points.values, weights, squares, np.where(rows, 1.0, points.counts))
 
 
-def spread(points: Points, step: float, bounds: tuple[float, float], periodic: bool = False) -> Points:
+def spread(points: Points, ties: Ties, bounds: tuple[float, float], periodic: bool = False) -> Points:
     """The m copies of each value v at v + step ((j + 1/2) / m - 1/2), folded back inside the bounds."""
-    counts = np.maximum(np.rint(points.counts), 1)
+    (middles, steps), counts = ties.spans_at(points.values), np.maximum(np.rint(points.counts), 1)
     copies = np.minimum(counts, _MOST_COPIES).astype(np.int64)
     source = np.repeat(np.arange(len(points)), copies)
     number = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
     # Where fewer points stand for the m copies, they reach further, so as to have the same variance.
-    reach = step * np.sqrt(np.where(counts > copies, (1 - counts**-2) / (1 - _MOST_COPIES**-2), 1))
-    values = points.values[source] + reach[source] * ((number + 0.5) / copies[source] - 0.5)
+    reach = steps * np.sqrt(np.where(counts > copies, (1 - counts**-2) / (1 - _MOST_COPIES**-2), 1))
+    values = middles[source] + reach[source] * ((number + 0.5) / copies[source] - 0.5)
     low, high = bounds
     if periodic:
         values = low + (values - low) % (high - low)
@@ -97,28 +163,6 @@ def spread(points: Points, step: float, bounds: tuple[float, float], periodic: b
     return Points(values, *parts).moved_to(np.clip(values, low, high))
 
 
-def _atoms(points: Points) -> Flags:
-    padded = np.concatenate(([0.0], points.weights, [0.0]))
-    neighbours = np.maximum(padded[:-2], padded[2:])
-    return (points.shares >= 0.05) & (points.counts >= 10) & (points.weights > 5 * neighbours)
-
-
-def _rounding_step(gaps: Floats, votes: Floats) -> float:
-    """The largest step of which most gaps are whole multiples, or 0. Gaps at rare strays have few votes."""
-    order = np.argsort(gaps)
-    gaps, votes = gaps[order], votes[order] / votes.sum()
-    common = gaps[np.searchsorted(np.cumsum(votes), [0.5, 0.25, 0.05])]
-    # Many gaps cannot fit by chance, so they may fit loosely, as after a change of unit and a second rounding.
-    slack = 0.12 if len(gaps) >= 12 else 1e-3
-    for step in dict.fromkeys([*common, *(gaps[0] / np.arange(1, 5))]):
-        if step <= 0:
-            continue
-        with np.errstate(over="ignore"):
-            ratios = np.minimum(gaps / step, 1e6 + 0.5)  # Beyond this, floats cannot tell.
-        multiples = np.rint(ratios)
-        whole = (multiples >= 1) & (np.abs(ratios - multiples) <= slack)
-        if votes[whole].sum() >= 0.8:
-            exact = whole & (np.abs(ratios - multiples) <= 1e-3)
-            fitting = exact if votes[exact].sum() >= 0.8 else whole
-            return float(gaps[fitting].sum() / multiples[fitting].sum())
-    return 0.0
+def _stand_out(counts: Floats, amounts: Floats) -> Flags:
+    padded = np.concatenate(([0.0], amounts, [0.0]))
+    return (counts >= 10) & (amounts > 5 * np.maximum(padded[:-2], padded[2:]))

@@ -29,6 +29,7 @@ from rhohat.kde.joint.selection_rows import SEED, SelectionRows
 from rhohat.kde.report import accuracy_notes, describe_weights
 from rhohat.samples.rows import Samples
 from rhohat.summary.cell_shapes import CellShapes
+from rhohat.summary.cell_ties import clumping_of
 from rhohat.summary.census import Census, refuse_huge, refuse_infinite, take_census
 from rhohat.summary.survey import Survey
 from rhohat.summary.ties import Ties
@@ -90,15 +91,7 @@ def _choose(
     cells: CellShapes | None,
 ) -> _Choice:
     """`cells` are those that the rows stand for, if they do."""
-    treated = None
-    if options.chooses and cells is not None and (cells.deviations > 0).any():
-        # Each point is many different rows. Jitter needs their number, and nothing is a duplicate.
-        rounded = [own if own.step else Ties() for own in ties]
-        jittered = any(own.step for own in ties)
-        treated = SelectionRows.of(plain.rows, plain.shares * plain.size, jittered, plain.size, rounded, box)
-    elif options.chooses:
-        counts_rows = samples.frequency or (not samples.is_weighted and (samples.digest or cells) is not None)
-        treated = SelectionRows.of(plain.rows, weights, counts_rows, samples.n_eff, ties, box)
+    treated = _treated(samples, plain, weights, ties, box, cells) if options.chooses else None
     names = [f"{axis.name!r}" if axis.name else str(number) for number, axis in enumerate(samples.axes)]
 
     def matrix_for(given: Matrix | str) -> Matrix:
@@ -114,6 +107,20 @@ def _choose(
     matrix = matrix_for(options.rule or "auto" if options.matrix is None else options.matrix)
     pilot = matrix if options.pilot is None else matrix_for(options.pilot)
     return _Choice(plain, treated, matrix, pilot, 0.0 if cells is None else plane_error(cells, matrix))
+
+
+def _treated(
+    samples: Samples, plain: SelectionRows, weights: Floats, ties: list[Ties], box: Box, cells: CellShapes | None
+) -> SelectionRows:
+    if cells is None or not (cells.deviations > 0).any():
+        counts_rows = samples.frequency or (not samples.is_weighted and (samples.digest or cells) is not None)
+        return SelectionRows.of(plain.rows, weights, counts_rows, samples.n_eff, ties, box)
+    size = plain.size
+    if samples.digest or all(own.kind != "none" for own in ties):  # Otherwise the rows were seen to have no ties.
+        kept, copies = clumping_of(cells, ties, samples.frequency)
+        size *= float(np.average(kept, weights=cells.moments[0])) / (copies or 1)
+        cells = cells.thinned(kept)
+    return SelectionRows.of_cells(cells, size, ties, box)
 
 
 def _on_a_lattice(

@@ -12,12 +12,15 @@ from rhohat.arrays import Floats, Matrix
 from rhohat.kde.joint.box import Box
 from rhohat.kde.joint.ordering import column_quantiles, sorted_order
 from rhohat.kde.joint.sphering import Sphering
+from rhohat.summary.cell_shapes import CellShapes
 from rhohat.summary.points import QUARTILES
 from rhohat.summary.ties import Ties
 
 SUBSAMPLE = 2000
 SEED = 0
 
+_FEWEST_LEFT = 10
+"""For each axis."""
 _MOST_COPIES = 2**20
 """Of the rows of a frequency table, when each is jittered."""
 
@@ -36,18 +39,24 @@ class SelectionRows:
         cls, rows: Matrix, weights: Floats, frequency: bool, n_eff: float | None, ties: Sequence[Ties], box: Box
     ) -> SelectionRows:
         """Rounded axes are jittered over their step. Otherwise a repeated row counts once."""
-        steps, rng = np.array([own.step for own in ties]), np.random.default_rng(SEED)
+        is_rounded = any(own.step for own in ties)
+        if is_rounded and all(own.atoms or own.heaps for own in ties):
+            rows, weights = _without_heaps(rows, weights, ties)
         weights = np.ascontiguousarray(weights)
         total = float(weights.sum())
         size = total if frequency else total**2 / float(weights @ weights)
-        if steps.any():
+        if is_rounded:
             order, _ = sorted_order([*rows.T, weights])
             rows, weights = rows.take(order, axis=0), weights[order]
             if frequency:  # Each copy needs its own jitter.
                 count = min(max(round(total), len(rows)), _MOST_COPIES)
                 picks = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) * (total / count))
                 rows, weights, size = rows[picks], np.ones(count), total
-            rows = rows + steps * (rng.random(rows.shape) - 0.5)
+            jitter = np.random.default_rng(SEED).random(rows.shape) - 0.5
+            for own, moved, column in zip(ties, jitter.T, rows.T, strict=True):
+                middles, widths = own.spans_at(column)
+                moved[:] = middles + widths * moved
+            rows = jitter
         elif frequency or all(own.kind != "none" for own in ties):
             order, is_new = sorted_order(list(rows.T))
             rows, groups = rows.take(order[is_new], axis=0), np.cumsum(is_new) - 1
@@ -55,6 +64,17 @@ class SelectionRows:
             size = float(weights.sum()) ** 2 / float(weights @ weights)
         shares = weights / weights.sum()
         return cls(_away_from_seams(rows, shares, box), shares, n_eff or size)
+
+    @classmethod
+    def of_cells(cls, cells: CellShapes, size: float, ties: Sequence[Ties], box: Box) -> SelectionRows:
+        """For a lattice, each of whose points stands for many different rows."""
+        points = cells.quadrature()
+        # Jitter needs the number of rows, and no point is a duplicate.
+        counts, rounded = (
+            points.weights * (size / points.weights.sum()),
+            [Ties(step=own.step, digits=own.digits) for own in ties],
+        )
+        return cls.of(points.rows, counts, any(own.step for own in ties), size, rounded, box)
 
     @property
     def kish(self) -> float:
@@ -80,6 +100,13 @@ class SelectionRows:
         )
         fewer = SelectionRows(self.rows[order[picks]], times / SUBSAMPLE, self.size)
         return replace(fewer, size=min(fewer.kish, self.size))
+
+
+def _without_heaps(rows: Matrix, weights: Floats, ties: Sequence[Ties]) -> tuple[Matrix, Floats]:
+    """Without the rows that are an atom or a heap on every axis, unless too few others are left."""
+    values = ([*own.atoms, *(low for low, _, _ in own.heaps)] for own in ties)
+    kept = ~np.logical_and.reduce([np.isin(column, own) for column, own in zip(rows.T, values, strict=True)])
+    return (rows[kept], weights[kept]) if kept.sum() >= _FEWEST_LEFT * len(ties) else (rows, weights)
 
 
 def _away_from_seams(rows: Matrix, shares: Floats, box: Box) -> Matrix:

@@ -1,0 +1,167 @@
+"""Sentinels, duplicated rows and significant digits must not pass for detail, however many rows there are."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import rhohat as rh
+from rhohat.summary.rounding import borders_around, significant_digits
+from tests import reference
+
+AT = np.linspace(-2.5, 2.5, 1001) + 1e-4
+MANY = 2**19
+
+
+def written(x, digits):
+    return np.char.mod(f"%.{digits}g", x).astype(float)
+
+
+def streamed(estimator, x, weights=None, **options):
+    stream = rh.Stream(estimator, **options)
+    for rows in np.array_split(np.arange(len(x)), 8):
+        stream.update(x[rows], None if weights is None else weights[rows])
+    return stream.density()
+
+
+def streamed_kde(x):
+    return streamed("kde", x)
+
+
+def error(density):
+    return np.trapezoid(np.abs(density.pdf(AT) - stats.norm.pdf(AT)), AT)
+
+
+@pytest.mark.parametrize("build", [rh.kde_build, streamed_kde])
+@pytest.mark.parametrize("decimals", [4, 6, 20])
+@pytest.mark.parametrize(("shape", "share"), [(2**15, 0.02), (MANY, 0.02), (MANY, 0.003), ((MANY, 2), 0.02)])
+def test_a_sentinel_leaves_the_bandwidth(rng, build, decimals, shape, share):
+    x = rng.normal(size=shape).round(decimals)
+    expected = rh.kde_build(x).h
+    x[rng.random(len(x)) < share] = 0.5
+    assert_allclose(build(x).h, expected, rtol=0.1)
+
+
+def test_a_sentinel_that_the_pilot_misses(rng):
+    x = rng.normal(size=2**23).round(5)
+    expected = rh.kde_build(x).h
+    x[:6000] = 0.5
+    assert rh.kde_build(np.sort(x)).h == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("build", [rh.kde_build, streamed_kde])
+@pytest.mark.parametrize("decimals", [5, 20])
+def test_a_narrow_line_is_no_tie(rng, build, decimals):
+    x = np.r_[rng.normal(size=2**21), rng.normal(2, 0.003, 6000)].round(decimals)
+    assert build(rng.permutation(x)).h < 0.003
+
+
+@pytest.mark.parametrize("build", [rh.kde_build, streamed_kde])
+@pytest.mark.parametrize("decimals", [5, 6, 20])
+@pytest.mark.parametrize("arrange", [np.sort, np.copy, np.random.default_rng(1).permutation])
+def test_duplicates_in_any_order(rng, build, decimals, arrange):
+    x = rng.normal(size=MANY // 4).round(decimals)
+    # Ties that rounding could explain count in full, which narrows h by up to 4^(1/5).
+    assert 0.7 < build(arrange(np.tile(x, 4))).h / rh.kde_build(x).h < 1.1
+
+
+def test_a_stream_of_duplicated_pairs(rng):
+    x = rng.normal(size=(MANY, 2))
+    assert_allclose(streamed_kde(rng.permutation(np.tile(x, (4, 1)))).h, rh.kde_build(x).h, rtol=0.02)
+
+
+def test_a_streamed_frequency_table(rng):
+    x, counts = rng.normal(size=MANY), rng.integers(1, 8, MANY)
+    assert streamed("kde", x, counts, weight_kind="frequency").h == pytest.approx(rh.kde_build(x).h, rel=0.1)
+
+
+def test_a_stuck_start_does_not_discount_later_rows(rng):
+    x = rng.normal(size=MANY)
+    assert streamed_kde(np.r_[np.repeat(x[:3], 20_000), x]).h == pytest.approx(rh.kde_build(x).h, rel=0.05)
+
+
+@pytest.mark.parametrize("build", [rh.bayes_density, lambda x: streamed("bayes", x)])
+def test_many_duplicated_rows_are_no_more_evidence(rng, build):
+    x = rng.permutation(np.tile(rng.normal(size=MANY // 4), 4))
+    assert build(x).manifest["n_eff"] == pytest.approx(MANY / 4, rel=0.05)
+
+
+@pytest.mark.parametrize("digits", [2, 3, 5, 6])
+@pytest.mark.parametrize(
+    "build",
+    [
+        rh.kde_build,
+        streamed_kde,
+        rh.bayes_density,
+        rh.hist_density,
+        lambda x: rh.hist_density(x, "knuth"),
+        lambda x: rh.hist_density(x, "quantile"),
+    ],
+)
+def test_significant_digits_make_no_comb(rng, build, digits):
+    x = rng.normal(size=MANY)
+    # Two digits leave steps of 0.1, and bars that wide miss a normal density by 0.014.
+    assert error(build(written(x, digits))) < 1.3 * error(build(x)) + (0.014 if digits == 2 else 0.001)
+
+
+@pytest.mark.parametrize("rule", ["fd", "log", "quantile"])
+@pytest.mark.parametrize("digits", [2, 3])
+def test_bins_hold_what_they_held_before_rounding(rng, rule, digits):
+    x = rng.lognormal(0, 0.6, 50_000)
+    histogram = rh.hist_density(written(x, digits), rule)
+    unrounded = reference.bin_sums(x, histogram.edges)
+    # Only an edge among 64 steps or more to a bin stays where it was.
+    assert_allclose(np.r_[0, histogram.counts, 0], unrounded, rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("digits", [2, 3, 4, 5])
+def test_digits_are_told_from_decimals(rng, digits, dtype):
+    x = rng.normal(size=3000)
+    assert significant_digits(np.unique(written(x, digits).astype(dtype)).astype(float)) == digits
+    for others in (x, x.round(digits), (1000 * x).round(), 1000 + x.round(digits)):
+        assert significant_digits(np.unique(others.astype(dtype)).astype(float)) == 0
+
+
+def test_borders_lie_where_the_written_value_changes(rng):
+    x = rng.choice([-1, 1], 2000) * 10 ** rng.uniform(-3, 3, 2000)
+    lows, highs = borders_around(x, 2)
+    nudge = 1e-6 * (highs - lows)
+    assert_array_equal(written(np.array([lows + nudge, highs - nudge]), 2), [written(x, 2)] * 2)
+    assert (written(np.array([lows - nudge, highs + nudge]), 2) != written(x, 2)).all()
+
+
+def test_a_stream_remembers_its_rounding(rng):
+    x = written(rng.normal(size=200_000), 5)
+    stream = rh.Stream("kde").update(x).update(np.tile(x, 6))
+    for own in (stream, pickle.loads(pickle.dumps(stream))):
+        assert own.density().manifest["ties"]["delta"] == pytest.approx(1e-5)
+
+
+def test_mostly_zeros_leave_the_rest_its_transform(rng):
+    x = rng.lognormal(size=5000)
+    first, second = (rh.kde_build(np.r_[x, np.zeros(zeros)]) for zeros in (1000, 9000))
+    assert first.options["transform"] == second.options["transform"] == "shifted-log"
+    at = np.geomspace(1, 10, 20)
+    assert_allclose(first.pdf(at) * 6000, second.pdf(at) * 14_000, rtol=1e-3)
+
+
+def test_a_stream_finds_abrupt_ends(rng):
+    x = rng.uniform(3.3, 7.1, 2**21)
+    assert streamed_kde(x).h == pytest.approx(rh.kde_build(x).h, rel=0.05)
+
+
+def test_a_stream_with_a_pole_at_one(rng):
+    law = stats.beta(2, 0.5)
+    at = law.ppf(np.linspace(0.01, 0.9, 200))
+    assert_allclose(streamed_kde(law.rvs(2**21, random_state=rng)).pdf(at), law.pdf(at), rtol=0.05)
+
+
+@pytest.mark.parametrize("size", [5000, MANY])
+@pytest.mark.parametrize("options", [{}, {"h": 0.02, "support": (-1, None)}, {"rule": "plugin", "support": (-1, 1.5)}])
+def test_a_pile_at_a_bound_leaves_the_rest_its_mass(rng, size, options):
+    x = rng.normal(size=size).clip(-1, 1.5)
+    pdf = rh.kde_build(x, **options)
+    assert pdf.cdf(1) - pdf.cdf(-0.5) == pytest.approx(np.mean((x > -0.5) & (x < 1)), rel=0.02)
