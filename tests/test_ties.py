@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import rhohat as rh
-from rhohat.summary.rounding import borders_around, significant_digits
+from rhohat.summary.rounding import Digits, significant_digits
 from tests import reference
 
 AT = np.linspace(-2.5, 2.5, 1001) + 1e-4
@@ -106,6 +106,23 @@ def test_significant_digits_make_no_comb(rng, build, digits):
     assert error(build(written(x, digits))) < 1.3 * error(build(x)) + (0.014 if digits == 2 else 0.001)
 
 
+@pytest.mark.parametrize("estimator", [rh.kde_build, rh.hist_density, rh.bayes_density])
+@pytest.mark.parametrize(
+    "rounded",
+    [
+        lambda x: 10 ** np.log10(x).round(2),
+        lambda x: 600 / (600 / x).round(),
+        lambda x: ((x.astype("f4").view("u4") + 0x8000) & 0xFFFF0000).view("f4"),
+    ],
+    ids=["in a logarithm", "in a reciprocal", "to bfloat16"],
+)
+def test_rounding_in_another_unit_makes_no_comb(rng, estimator, rounded):
+    density = estimator(rounded(rng.normal(6, 1, 2**21).clip(0.5)))
+    at = np.linspace(4, 7, 3001)
+    # The coarsest step there is 0.16, and a bar that wide is off by 4% on the steepest flank.
+    assert np.abs(density.pdf(at) / stats.norm.pdf(at, 6) - 1).mean() < 0.04
+
+
 @pytest.mark.parametrize("rule", ["fd", "log", "quantile"])
 @pytest.mark.parametrize("digits", [2, 3])
 def test_bins_hold_what_they_held_before_rounding(rng, rule, digits):
@@ -127,7 +144,7 @@ def test_digits_are_told_from_decimals(rng, digits, dtype):
 
 def test_borders_lie_where_the_written_value_changes(rng):
     x = rng.choice([-1, 1], 2000) * 10 ** rng.uniform(-3, 3, 2000)
-    lows, highs = borders_around(x, 2)
+    lows, highs = Digits(2).borders_around(x)
     nudge = 1e-6 * (highs - lows)
     assert_array_equal(written(np.array([lows + nudge, highs - nudge]), 2), [written(x, 2)] * 2)
     assert (written(np.array([lows - nudge, highs + nudge]), 2) != written(x, 2)).all()

@@ -16,7 +16,7 @@ from rhohat.samples.rows import Samples
 from rhohat.summary.bins import bin_sums, checked_bin_sums
 from rhohat.summary.census import refuse_infinite
 from rhohat.summary.points import Points
-from rhohat.summary.rounding import borders_around, distinct_borders, nearest_borders
+from rhohat.summary.rounding import distinct_borders
 from rhohat.summary.subsets import PILOT_ROWS
 from rhohat.summary.survey import Survey
 
@@ -89,8 +89,8 @@ def candidate_cuts(survey: Survey, bounds: Bounds) -> Floats:
     edges = np.concatenate([edges, even, between])
     # Padding by a mean gap can put an extreme sample on the lattice, where rounding would pick its side.
     edges = edges[np.minimum(abs(edges - survey.low), abs(edges - survey.high)) >= (0 if step else 1e-9 * width)]
-    if survey.ties.digits:
-        edges = nearest_borders(edges, survey.ties.digits)
+    if survey.ties.uneven:
+        edges = distinct_borders(survey.ties.uneven.nearest_borders(edges))
     elif step:
         origin = _step_origin(survey)
         edges = origin + np.rint((edges - origin) / step) * step
@@ -166,8 +166,8 @@ def _counting_edges(survey: Survey, edges: Floats) -> Floats:
     if not step:
         return edges
     # Only the steps that a cell's edge cuts need to be counted by themselves.
-    if digits := survey.ties.digits:
-        return _with_ends(survey, distinct_borders(np.concatenate(borders_around(edges, digits))), low, high)
+    if survey.ties.uneven:
+        return _with_ends(survey, survey.ties.uneven.borders_near(edges), low, high)
     origin = _step_origin(survey)
     numbers = np.floor((edges - origin) / step + 1e-9)
     return _with_ends(survey, origin + np.unique(numbers[:, None] + np.array([0, 1])) * step, low, high)

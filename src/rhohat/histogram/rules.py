@@ -11,7 +11,7 @@ from rhohat.arrays import Floats
 from rhohat.errors import InputError
 from rhohat.histogram.search import best_width
 from rhohat.histogram.spacing import aligned, equal, with_wider_tails
-from rhohat.summary.rounding import distinct_borders, nearest_borders
+from rhohat.summary.rounding import UnevenSteps, distinct_borders
 from rhohat.summary.survey import Survey
 
 _FEWEST_BINS_WITH_TAILS = 8
@@ -65,7 +65,7 @@ def by_rule(survey: Survey, request: Request) -> Binning:
         return Binning(np.array([low, high]), rule, notes=["The data are constant, so there is one bin."])
     survey.complete_if_tied()
     step = survey.ties.step
-    rounded_to = f"{survey.ties.digits} significant digits" if survey.ties.digits else f"{step:.6g}"
+    rounded_to = f"uneven steps, typically {step:.3g}" if survey.ties.uneven else f"{step:.6g}"
     notes = [f"The data are rounded to {rounded_to}, so each bin spans whole steps."] if step else []
     if rule == "quantile":
         return Binning(_ending_at(_quantiles(survey, request), low, high, request), rule, False, step, notes)
@@ -86,8 +86,8 @@ def by_rule(survey: Survey, request: Request) -> Binning:
         edges = aligned(survey, low, high, width)
     else:
         edges = equal(low, high, max(math.ceil(wanted * (1 - 1e-12)), 1))
-    if survey.ties.digits:
-        edges = _between_coarse_steps(edges, survey, width)
+    if uneven := survey.ties.uneven:
+        edges = _between_coarse_steps(edges, survey, uneven, width)
     return Binning(_ending_at(edges, low, high, request), rule, capped, step, notes)
 
 
@@ -155,17 +155,18 @@ def _quantiles(survey: Survey, request: Request) -> Floats:
 
 
 def _between_steps(edges: Floats, survey: Survey) -> Floats:
-    if survey.ties.digits:
-        return distinct_borders(nearest_borders(edges, survey.ties.digits))
+    if uneven := survey.ties.uneven:
+        return distinct_borders(uneven.nearest_borders(edges))
     step = survey.ties.step
     start = aligned(survey, survey.low, survey.low, step)[0]
     return start + np.floor((edges - start) / step + 0.75) * step
 
 
-def _between_coarse_steps(edges: Floats, survey: Survey, width: float) -> Floats:
-    """No one width suits steps that change by decade. So edges move, but only where the step would show."""
+def _between_coarse_steps(edges: Floats, survey: Survey, uneven: UnevenSteps, width: float) -> Floats:
+    """No one width suits uneven steps. So edges move, but only where the step would show."""
     shows = survey.ties.steps_at(edges) * _STEPS_THAT_BLUR > width
-    outer = np.array([survey.low, survey.high]) + survey.half_steps * [-1, 1]
-    first, last = np.where(shows[[0, -1]], outer, edges[[0, -1]])
-    inner = np.where(shows, nearest_borders(edges, survey.ties.digits), edges)[1:-1]
+    halves = survey.half_steps
+    outer = np.array([survey.low, survey.high]) + halves * [-1, 1]
+    first, last = np.where(2 * halves * _STEPS_THAT_BLUR > width, outer, edges[[0, -1]])
+    inner = np.where(shows, uneven.nearest_borders(edges), edges)[1:-1]
     return distinct_borders(np.concatenate(([first], inner[(inner > first) & (inner < last)], [last])))

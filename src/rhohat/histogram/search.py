@@ -12,7 +12,6 @@ from rhohat.engine.simd import log_from_one
 from rhohat.summary.bins import bin_sums
 from rhohat.summary.locator import Locator, locate
 from rhohat.summary.points import Points
-from rhohat.summary.rounding import borders_around, distinct_borders
 from rhohat.summary.survey import Survey
 from rhohat.summary.ties import counted_once, discounted
 
@@ -105,14 +104,14 @@ def _log_factorial(x: float) -> float:
 
 def _points(survey: Survey, low: float, high: float, most: int) -> Points:
     """All the samples or, if they are many, bins far finer than any that will be chosen."""
-    digits = survey.ties.digits
-    if survey.complete and not digits:
+    uneven = survey.ties.uneven
+    if survey.complete and not uneven:
         return survey.pilot
-    edges = np.unique(np.linspace(low, high, min(64 * most, _FINE_BINS) + 1 if digits else _FINE_BINS + 1))
-    # No width is whole steps in every decade, so values of a few digits are each spread over their own step.
-    counted = distinct_borders(np.concatenate(borders_around(edges, digits))) if digits else edges
+    edges = np.unique(np.linspace(low, high, min(64 * most, _FINE_BINS) + 1 if uneven else _FINE_BINS + 1))
+    # No width is a whole number of uneven steps, so each value is spread over its own.
+    counted = uneven.borders_near(edges) if uneven else edges
     sums = [own[1:-1].astype(float) for own in bin_sums(survey.samples, counted).totals()]
-    if digits:
+    if uneven:
         sums = [np.diff(np.interp(edges, counted, np.append(0, np.cumsum(own)))) for own in sums]
     weights, squares = sums
     return Points((edges[:-1] + edges[1:]) / 2, weights, weights if survey.samples.frequency else squares, weights)

@@ -23,6 +23,7 @@ CLOSED_FORM = ("scott", "silverman", "robust")
 
 _CELLS_PER_BANDWIDTH = 16
 _MOST_PASSES = 4
+_MOST_HEAPS_REMOVED = 4
 _STEPS_EXAMINED = 1024
 
 
@@ -42,13 +43,12 @@ def select_bandwidth(
         return Selection(closed_form(rule, of_y.size, of_y.sigma, lambda: of_y.iqr, of_y.median_deviation))
     if survey.complete:
         return guess if guess and rule == "auto" else select_on(rule, treatment.of_x(survey.pilot))
-    if treatment.ties.atoms and (rest := survey.without_atoms) is not survey:
+    ties = treatment.ties
+    if rest := _without_piles(survey):
         of_rest = Reduction(rest.through(treatment.transform.forward))
         return select_bandwidth(rule, rest, of_rest, replace(treatment, ties=rest.ties), None)
-    # A row's equals are in the pilot only as often as any row is.
-    ties = replace(treatment.ties, excess=treatment.ties.excess * survey.tally.kept / survey.pilot.counts.sum())
-    if ties.would_mislead or (ties.kind == "repeated" and survey.distinct[0].counts.mean() > 1.05):
-        return _select_on_distinct(rule, survey, replace(treatment, ties=ties))
+    if ties.would_mislead:
+        return _select_on_distinct(rule, survey, treatment)
     expected = _expected_bandwidth(survey, reduction, treatment, guess)
     chosen = _select_on_lattice(rule, reduction, treatment, expected)
     # Detail that the pilot did not show is either real, or ties that are too rare for it.
@@ -99,12 +99,22 @@ def _deviation(points: Points) -> float:
     return float(points.moved_to(np.abs(points.values - points.scales.median)).quantiles(np.array([0.5]))[0])
 
 
+def _without_piles(survey: Survey) -> Survey | None:
+    """Without its atoms or, failing those, a few heaps. Among rounded values, a heap is not all of its rows."""
+    ties = survey.ties
+    if ties.atoms:
+        return None if survey.without_atoms is survey else survey.without_atoms
+    is_cheap = not (ties.step or survey.samples.maps) and len(ties.heaps) <= _MOST_HEAPS_REMOVED
+    return survey.without([value for value, _, _ in ties.heaps]) if is_cheap else None
+
+
 def _select_on_distinct(rule: str, survey: Survey, treatment: Treatment) -> Selection:
     """A lattice would hide which rows are tied. If the values are too many, h is rescaled from a sample of them."""
     points, fraction = survey.distinct
     ties = replace(treatment.ties, heaps=heaps_in(points))
     if fraction == 1:
-        return select_on(rule, replace(treatment, ties=ties).of_x(points))
+        # All the values may show a rounding that the pilot did not.
+        return select_on(rule, replace(treatment, ties=ties if ties.step else find_ties(points)).of_x(points))
     # Where rounding has a part in them, the counts tell the density. So each value is one sample with their weight.
     points = without_heaps(points, ties.heaps)
     data = replace(treatment, ties=Ties(), n_eff=None).of_x(discounted(points, points.counts))

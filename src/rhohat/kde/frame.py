@@ -198,8 +198,12 @@ def _shows_rounding(survey: Survey, transform: Transform, h: float) -> bool:
     """Whether the transform pulls some tied values further apart than the kernel can bridge."""
     if not (transform and survey.ties.step):
         return False
-    ties, tied = survey.ties, survey.pilot.values[survey.pilot.counts > 1]
-    steps = ties.steps_at(tied) * transform.slope(transform.forward(tied))
-    if ties.digits:  # No coordinate evens their steps out better than a logarithm does.
-        steps = steps[steps > 1.01 * 10.0 ** (1 - ties.digits)]
-    return h <= steps.max(initial=0) / 2 * (1 + 1e-9)
+    pilot, tied = survey.pilot, survey.pilot.values[survey.pilot.counts > 1]
+    steps = survey.ties.steps_at(tied)
+    longest = (steps * transform.slope(transform.forward(tied))).max(initial=0)
+    if h > longest / 2 * (1 + 1e-9):
+        return False
+    # Uneven steps may show even more without it.
+    return (
+        not survey.ties.uneven or longest * pilot.scales.iqr > steps.max() * pilot.mapped(transform.forward).scales.iqr
+    )

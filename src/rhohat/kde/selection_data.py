@@ -9,7 +9,6 @@ import numpy as np
 
 from rhohat.density.transforms import Transform
 from rhohat.summary.points import Points
-from rhohat.summary.rounding import step_at_share
 from rhohat.summary.ties import Ties, counted_once, discounted, spread, without_heaps
 
 _HEAP_STEPS = 30
@@ -17,6 +16,7 @@ _HEAP_STEPS = 30
 _COARSE_CELLS = 64
 _HEAVY_CELL = 0.1
 """A cell's pairs of rows, for each row of all."""
+_PROBED_SHARES = (np.arange(200) + 0.5) / 200
 _WINDOW_REACH = 60
 
 
@@ -101,9 +101,9 @@ class Treatment:
     def _step_in_y(self, points: Points) -> float:
         """Near the median of these points in y; or, if the step varies, where it is coarse."""
         ties, transform = self.ties, self.transform
-        if ties.digits:
-            steps = ties.steps_at(transform.inverse(points.values)) * transform.slope(points.values)
-            return step_at_share(steps, points.weights, 0.9)
+        if ties.uneven:
+            y = points.quantiles(_PROBED_SHARES)
+            return float(np.quantile(ties.steps_at(transform.inverse(y)) * transform.slope(y), 0.9))
         return ties.step and ties.step * float(transform.slope(np.array([points.scales.median]))[0])
 
     def _data(self, points: Points, bounds: tuple[float, float], step: float) -> SelectionData:

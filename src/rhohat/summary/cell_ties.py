@@ -17,6 +17,7 @@ from rhohat.arrays import Floats
 from rhohat.samples.digest import Digest
 from rhohat.summary.cell_shapes import CellShapes
 from rhohat.summary.points import Points
+from rhohat.summary.rounding import Digits
 from rhohat.summary.ties import Ties, atoms_in, heaps_in
 
 _HEAP_DEVIATIONS = 7
@@ -63,7 +64,8 @@ def clumping_of(cells: CellShapes, ties: Sequence[Ties], frequency: bool) -> Clu
 def ties_among_cells(points: Points, digest: Digest, frequency: bool) -> Ties:
     """For the points of one axis of a digest that is not exact."""
     cells, ((step, digits),) = digest.shapes, digest.rounding or [(0.0, 0)]
-    ties = Ties("rounded" if step else "none", step, tuple(points.values[atoms_in(points)].tolist()), digits=digits)
+    atoms = tuple(points.values[atoms_in(points)].tolist())
+    ties = Ties("rounded" if step else "none", step, atoms, uneven=Digits(digits) if digits else None)
     if cells is None or len(cells.lefts) > 1:
         return ties
     kept, copies = clumping_of(cells, [ties], frequency)

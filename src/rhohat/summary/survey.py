@@ -6,7 +6,8 @@ import copy
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -84,10 +85,13 @@ class Survey:
 
     @cached_property
     def _rest(self) -> Survey | None:
-        atoms = self.ties.atoms
-        if not atoms or len(self.pilot) < len(atoms) + 2:
+        return self.without(self.ties.atoms)
+
+    def without(self, values: Sequence[float]) -> Survey | None:
+        """None if there are no such values, or too little else."""
+        if not values or len(self.pilot) < len(values) + 2:
             return None
-        return self.mapped(lambda x: functools.reduce(lambda y, atom: np.where(y == atom, np.nan, y), atoms, x))
+        return self.mapped(lambda x: functools.reduce(lambda y, own: np.where(y == own, np.nan, y), values, x))
 
     @property
     def own_size(self) -> float:
@@ -108,7 +112,11 @@ class Survey:
     def ties(self) -> Ties:
         if (digest := self.samples.digest) and not digest.exact:
             return ties_among_cells(self.pilot, digest, self.samples.frequency)
-        return find_ties(self.pilot)
+        ties = find_ties(self.pilot)
+        if self.complete or not ties.excess:
+            return ties
+        # A row's equals are in the pilot only as often as any row is.
+        return replace(ties, excess=ties.excess * max(self.tally.kept / float(self.pilot.counts.sum()), 1))
 
     @cached_property
     def distinct(self) -> tuple[Points, float]:
@@ -118,7 +126,7 @@ class Survey:
     @property
     def copies(self) -> float:
         """How often a typical row occurs, if rows are duplicated."""
-        if self.ties.cell_width or self.ties.kind != "repeated":
+        if self.ties.cell_width or self.ties.kind != "repeated" or not self.ties.is_lumpy:
             return self.ties.copies or 1.0
         points = self.distinct[0]
         counts = points.counts[~np.isin(points.values, self.ties.atoms)]
@@ -127,7 +135,9 @@ class Survey:
     @property
     def half_steps(self) -> Floats:
         """How far rounding may have moved the least and the largest sample."""
-        return self.ties.steps_at(np.array([self.low, self.high])) / 2
+        ends = np.array([self.low, self.high])
+        middles, widths = self.ties.spans_at(ends)
+        return widths / 2 + (middles - ends) * [-1, 1]
 
     def rows(self) -> Points:
         """Every distinct value."""

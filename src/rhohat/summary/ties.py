@@ -11,7 +11,7 @@ import numpy as np
 from rhohat.arrays import Flags, Floats, Matrix
 from rhohat.samples.digest import Rounding
 from rhohat.summary.points import Points, sum_by_key
-from rhohat.summary.rounding import common_step, significant_digits, spans_of_digits, step_at_share, steps_of_digits
+from rhohat.summary.rounding import Digits, UnevenSteps, common_step, step_at_share, uneven_steps
 
 _MOST_COPIES = 8
 """A selector cannot tell more copies of a value apart than this, once they are spread over one step."""
@@ -36,19 +36,21 @@ class Ties:
     """Like atoms, but of any weight: a sentinel, or a default. One alone would drive a selector to 0."""
     excess: float = 0.0
     """How many equals a row has, on average, that neither rounding nor an atom or a heap explains."""
-    digits: int = 0
-    """If values were rounded to so many significant digits, and not to one step."""
+    uneven: UnevenSteps | None = None
     cell_width: float = 0.0
     """If each point stands for the many values of a cell, the width of the cells away from 0."""
     copies: float | None = 1.0
     """In that case, how often a row occurs; None if rounding hides that."""
 
-    def steps_at(self, values: Floats) -> Floats:
-        return steps_of_digits(values, self.digits) if self.digits else np.broadcast_to(self.step, len(values))
-
     def spans_at(self, values: Floats) -> tuple[Floats, Floats]:
         """The middle and the width of what rounds to each value."""
-        return spans_of_digits(values, self.digits) if self.digits else (values, self.steps_at(values))
+        if self.uneven is None:
+            return values, np.broadcast_to(self.step, len(values))
+        lows, highs = self.uneven.borders_around(values)
+        return lows + (highs - lows) / 2, highs - lows
+
+    def steps_at(self, values: Floats) -> Floats:
+        return self.spans_at(values)[1]
 
     @property
     def is_lumpy(self) -> bool:
@@ -80,20 +82,20 @@ def find_ties(points: Points) -> Ties:
             single = points.values.astype(np.float32)
             if (single == points.values).all() and is_explained_by(gaps < 1.5 * np.abs(np.spacing(single[1:]))):
                 return Ties()  # Single precision collides by chance, far below any bandwidth.
-    if digits := significant_digits(points.values):
-        own = steps_of_digits(points.values, digits)
-        steps, step = np.minimum(own[:-1], own[1:]), step_at_share(own, counts, 0.5)
+    if uneven := uneven_steps(points.values, counts):
+        steps = Ties(uneven=uneven).steps_at(points.values)
+        step = step_at_share(steps, counts, 0.5)
     else:
         step = common_step(gaps, np.minimum(counts[:-1], counts[1:]))
-        steps = np.broadcast_to(step, len(gaps))
-    neighbours = gaps < 1.5 * steps
+        steps = np.broadcast_to(step, len(points))
+    neighbours = gaps < 0.75 * (steps[:-1] + steps[1:])
     # Unless most steps are taken, a step may only be the digits that were written down.
     if step and (neighbours.mean() >= 0.5 or is_explained_by(neighbours)):
-        between = (gaps[:-1] + gaps[1:] < 1.2 * np.minimum(steps[:-1], steps[1:])) & (points.counts[1:-1] > 1)
+        between = (gaps[:-1] + gaps[1:] < 1.2 * steps[1:-1]) & (points.counts[1:-1] > 1)
         # The outermost values have one neighbour each. Four deviations allow for chance.
         expected = float(pairs[neighbours].sum() + (counts[0] ** 2 + counts[-1] ** 2) / 2)
         excess = max(tied_pairs - expected - 4 * math.sqrt(3 * expected), 0) / float(counts.sum())
-        return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()), heaps, excess, digits)
+        return Ties("rounded", step, atoms, tuple(points.values[1:-1][between].tolist()), heaps, excess, uneven)
     return Ties("repeated", 0.0, atoms, heaps=heaps, excess=tied_pairs / float(counts.sum()))
 
 
@@ -105,7 +107,7 @@ def rounding_in(rows: Matrix, counts: Floats) -> Rounding:
     for values in rows:
         distinct, (sums,) = sum_by_key(values[np.isfinite(values)], counts[None, np.isfinite(values)])
         found.append(find_ties(Points(distinct, sums, sums, sums)))
-    return tuple((own.step, own.digits) for own in found)
+    return tuple((own.step, own.uneven.count if isinstance(own.uneven, Digits) else 0) for own in found)
 
 
 def atoms_in(points: Points) -> Flags:

@@ -72,7 +72,7 @@ class SelectionRows:
         # Jitter needs the number of rows, and no point is a duplicate.
         counts, rounded = (
             points.weights * (size / points.weights.sum()),
-            [Ties(step=own.step, digits=own.digits) for own in ties],
+            [Ties(step=own.step, uneven=own.uneven) for own in ties],
         )
         return cls.of(points.rows, counts, any(own.step for own in ties), size, rounded, box)
 
