@@ -182,3 +182,10 @@ def test_a_pile_at_a_bound_leaves_the_rest_its_mass(rng, size, options):
     x = rng.normal(size=size).clip(-1, 1.5)
     pdf = rh.kde_build(x, **options)
     assert pdf.cdf(1) - pdf.cdf(-0.5) == pytest.approx(np.mean((x > -0.5) & (x < 1)), rel=0.02)
+
+
+@pytest.mark.parametrize("estimator", ["bayes", "hist"])
+def test_digits_beside_zero_and_at_any_scale(rng, estimator):
+    x = written(-rng.exponential(size=200_000), 3)
+    small, large = (streamed(estimator, factor * x) for factor in (1, 1e140))
+    assert_allclose(large.cdf(1e140 * AT), small.cdf(AT), atol=2e-3)

@@ -39,9 +39,9 @@ def clumping_of(cells: CellShapes, ties: Sequence[Ties], frequency: bool) -> Clu
     # Sums of Legendre's first two polynomials, which are 0 for an even spread.
     linear, quadratic = 2 * cells.means * weights, (6 * cells.mean_squares - 0.5) * weights
     # Rounding alone makes a cell uneven, by about the weight of one of its values.
-    furthest = np.maximum(np.abs(cells.lefts), np.abs(cells.lefts + cells.widths))
+    furthest = np.nan_to_num(np.maximum(np.abs(cells.lefts), np.abs(cells.lefts + cells.widths)), posinf=0)
     steps = np.array([own.steps_at(x) for own, x in zip(ties, furthest, strict=True)])
-    of_one_value = weights * np.minimum(steps / cells.widths, 1).max(axis=0)
+    of_one_value = weights * (np.minimum(steps, cells.widths) / cells.widths).max(axis=0)
     # The weight of the one point that, beside an even spread, has these sums.
     heaps = (np.hypot(quadratic, math.sqrt(3) * linear) - quadratic).min(axis=0)
     finely_rounded = of_one_value**2 < squares

@@ -38,6 +38,7 @@ class Digits(UnevenSteps):
         decades = _decades(np.abs(x))
         steps, least = _POWERS[decades - self.count + 1], 10.0 ** (self.count - 1)
         multiples = np.rint(np.abs(x) / steps)
+        steps = np.where(multiples, steps, 0.0)  # Nothing else rounds to 0.
         # Across a power of ten, the step changes tenfold.
         inner = steps * (multiples - np.where(multiples == least, 0.05, 0.5))
         outer = steps * (multiples + np.where(multiples == 10 * least, 5, 0.5))
