@@ -189,3 +189,34 @@ def test_digits_beside_zero_and_at_any_scale(rng, estimator):
     x = written(-rng.exponential(size=200_000), 3)
     small, large = (streamed(estimator, factor * x) for factor in (1, 1e140))
     assert_allclose(large.cdf(1e140 * AT), small.cdf(AT), atol=2e-3)
+
+
+@pytest.mark.parametrize(("build", "size"), [(rh.kde_build, 3000), (rh.kde_build, MANY), (streamed_kde, 2 * MANY)])
+@pytest.mark.parametrize(
+    ("value", "shares", "decimals"),
+    [(0, (0.4, 0), 20), (0, (0, 0.03), 20), (0, (0.4, 0), 1), (0, (0, 0.4), 2), (0.7321, (0.1, 0.1), 20)],
+)
+def test_a_pile_in_a_column_leaves_the_bandwidth_of_the_rest(rng, build, size, value, shares, decimals):
+    x, piled = rng.normal(size=(size, 2)).round(decimals), rng.random((size, 2)) < shares
+    x[piled] = value
+    assert_allclose(build(x).h, rh.kde_build(x[~piled.any(axis=1)]).h, rtol=0.1)
+
+
+def test_a_column_of_flags_keeps_its_rows(rng):
+    x = np.c_[rng.normal(size=20_000), rng.random(20_000) < 0.03]
+    # The 600 flagged rows alone would get about 600^(-1/6) = 0.34.
+    assert rh.kde_build(x).h[0] < 0.27
+
+
+@pytest.mark.parametrize("others", [lambda x: np.full(len(x), -1.2345678), lambda x: 2 * x], ids=["constant", "double"])
+def test_a_column_that_varies_only_on_a_pile_is_not_refused(rng, others):
+    x, piled = rng.normal(size=2000), rng.random(2000) < 0.3
+    rows = np.c_[np.where(piled, 0, x), np.where(piled, rng.choice([0.137, np.pi, 7.7711], 2000), others(x))]
+    assert np.linalg.eigvalsh(rh.kde_build(rows).manifest["bandwidth"]["H"]).min() > 0
+
+
+def test_columns_that_exclude_each_other_keep_their_piles(rng):
+    amounts, is_debit = rng.normal(size=20_000), rng.random(20_000) < 0.3
+    rows = np.c_[amounts * is_debit, (amounts * ~is_debit).round(4)]
+    # Without the first column's zeros, the second would be nothing but its jitter of 1e-4.
+    assert rh.kde_build(rows).h.min() > 1e-3

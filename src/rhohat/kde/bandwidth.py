@@ -105,7 +105,7 @@ def _without_piles(survey: Survey) -> Survey | None:
     if ties.atoms:
         return None if survey.without_atoms is survey else survey.without_atoms
     is_cheap = not (ties.step or survey.samples.maps) and len(ties.heaps) <= _MOST_HEAPS_REMOVED
-    return survey.without([value for value, _, _ in ties.heaps]) if is_cheap else None
+    return survey.without(ties.piles) if is_cheap else None
 
 
 def _select_on_distinct(rule: str, survey: Survey, treatment: Treatment) -> Selection:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhohat.arrays import Floats, Matrix
+from rhohat.arrays import Floats, Ints, Matrix
 from rhohat.summary.lattice import quadrature_points
 
 POWERS: dict[int, list[tuple[int, ...]]] = {
@@ -81,6 +81,13 @@ class CellShapes:
     def thinned(self, kept: Floats) -> CellShapes:
         """With this share of each cell's rows."""
         return replace(self, moments=self.moments * kept, squares=self.squares * kept, counts=self.counts * kept)
+
+    def strips(self, axis: int) -> tuple[CellShapes, Ints]:
+        """The cells of one of two axes alone, and which of them each of these cells lies in."""
+        lefts, first, strip_of = np.unique(self.lefts[axis], return_index=True, return_inverse=True)
+        own = [row for row, powers in enumerate(POWERS[2]) if not powers[1 - axis]]
+        sums = np.array([np.bincount(strip_of, row) for row in (*self.moments[own], self.squares, self.counts)], float)
+        return CellShapes(lefts[None], self.widths[axis, first][None], sums[:-2], sums[-2], sums[-1]), strip_of
 
     def quadrature(self) -> StandIns:
         """Up to two points with a cell's first four moments; on two axes, four with its mean and covariance."""

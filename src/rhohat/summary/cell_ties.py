@@ -18,7 +18,7 @@ from rhohat.samples.digest import Digest
 from rhohat.summary.cell_shapes import CellShapes
 from rhohat.summary.points import Points
 from rhohat.summary.rounding import Digits
-from rhohat.summary.ties import Ties, atoms_in, heaps_in
+from rhohat.summary.ties import FEW_LEVELS, Ties, atoms_in, heaps_in, share_beside_heaps
 
 _HEAP_DEVIATIONS = 7
 _MEDIAN_OF_CHANCE = 0.5
@@ -34,7 +34,7 @@ class Clumping(NamedTuple):
 
 
 def clumping_of(cells: CellShapes, ties: Sequence[Ties], frequency: bool) -> Clumping:
-    """On several axes, it takes all of them to make a tie. `ties` say how each is rounded."""
+    """`ties` say how each axis is rounded."""
     weights, squares = cells.moments[0], cells.squares
     # Sums of Legendre's first two polynomials, which are 0 for an even spread.
     linear, quadratic = 2 * cells.means * weights, (6 * cells.mean_squares - 0.5) * weights
@@ -49,8 +49,11 @@ def clumping_of(cells: CellShapes, ties: Sequence[Ties], frequency: bool) -> Clu
     chance = np.sqrt(squares * max(usual / _MEDIAN_OF_CHANCE, 1))
     is_heap = heaps > 3 * of_one_value + _HEAP_DEVIATIONS * chance
     kept = np.where(is_heap, np.maximum(1 - heaps / weights, 1 / np.maximum(cells.counts, 1)), 1.0)
+    if len(ties) > 1:
+        for axis, own_ties in enumerate(ties):
+            kept *= _share_beside_ridges(cells.thinned(kept), axis, own_ties)
 
-    telling = finely_rounded & ~is_heap
+    telling = finely_rounded & (kept == 1)
     if weights[telling].sum() <= (weights * kept).sum() / 2:
         return Clumping(kept, None)
     own = squares[telling] / squares[telling].sum()
@@ -75,3 +78,17 @@ def ties_among_cells(points: Points, digest: Digest, frequency: bool) -> Ties:
     if not step and (heaps or (copies or 1) > 1):
         ties = replace(ties, kind="repeated")
     return replace(ties, heaps=heaps, cell_width=float(widths[np.isfinite(lefts)].max(initial=0)), copies=copies)
+
+
+def _share_beside_ridges(cells: CellShapes, axis: int, ties: Ties) -> Floats:
+    """A heap on one of two axes is too thin in any cell to show there, but it shows in their strip."""
+    strips, strip_of = cells.strips(axis)
+    if len(strips.counts) <= FEW_LEVELS:
+        return np.ones(len(strip_of))
+    if ties.step:
+        values, *sums = strips.centroids
+        return share_beside_heaps(Points(values[:, 0], *sums))[strip_of]
+    # Strips are wide enough for a steep flank to tilt them too.
+    heights = np.pad(strips.moments[0] / strips.widths[0], 1)
+    is_peak = heights[1:-1] > np.maximum(heights[:-2], heights[2:])
+    return np.where(is_peak, clumping_of(strips, [ties], frequency=False).kept, 1.0)[strip_of]

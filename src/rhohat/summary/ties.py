@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,9 @@ from rhohat.arrays import Flags, Floats, Matrix
 from rhohat.samples.digest import Rounding
 from rhohat.summary.points import Points, sum_by_key
 from rhohat.summary.rounding import Digits, UnevenSteps, common_step, step_at_share, uneven_steps
+
+FEW_LEVELS = 32
+"""In a column with no more values, such as flags, the commonest says too much about the other columns to leave out."""
 
 _MOST_COPIES = 8
 """A selector cannot tell more copies of a value apart than this, once they are spread over one step."""
@@ -51,6 +54,14 @@ class Ties:
 
     def steps_at(self, values: Floats) -> Floats:
         return self.spans_at(values)[1]
+
+    def without_piles(self) -> Ties:
+        return replace(self, atoms=(), heaps=())
+
+    @property
+    def piles(self) -> list[float]:
+        """The values of the atoms and the heaps."""
+        return sorted({*self.atoms, *(low for low, _, _ in self.heaps)})
 
     @property
     def is_lumpy(self) -> bool:
@@ -134,6 +145,11 @@ def without_heaps(points: Points, heaps: Heaps) -> Points:
     last = np.searchsorted(lows, points.values, side="right") - 1
     kept = np.where((last >= 0) & (points.values < highs[last]), shares[last], 1.0)
     return Points(points.values, points.weights * kept, points.squares * kept, points.counts * kept)
+
+
+def share_beside_heaps(points: Points) -> Floats:
+    """Of each value's rows, those that would be there without a heap."""
+    return without_heaps(points, heaps_in(points)).counts / points.counts
 
 
 def discounted(points: Points, copies: float | Floats) -> Points:

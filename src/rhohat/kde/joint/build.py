@@ -32,7 +32,7 @@ from rhohat.summary.cell_shapes import CellShapes
 from rhohat.summary.cell_ties import clumping_of
 from rhohat.summary.census import Census, refuse_huge, refuse_infinite, take_census
 from rhohat.summary.survey import Survey
-from rhohat.summary.ties import Ties
+from rhohat.summary.ties import FEW_LEVELS, Ties
 
 _MOST_AXES_DETECTED = 4
 """Each bounded axis multiplies the number of mirror images, so above this many only declared bounds are used."""
@@ -47,7 +47,7 @@ def build_joint(samples: Samples, options: JointOptions, started: float) -> Join
     looks = options.chooses or condensing
     surveys = [Survey(samples.column(j)) if looks or own else None for j, own in enumerate(options.support)]
     supports = [_support(survey, options, axis) for axis, survey in enumerate(surveys)]
-    box, ties = _box(supports, options), [survey.ties if survey else Ties() for survey in surveys]
+    box, ties = _box(supports, options), [_ties(survey) for survey in surveys]
 
     def chosen_on(rows: Matrix, weights: Floats, cells: CellShapes | None) -> _Choice:
         checked_mass(float(weights.sum()), total, "rows")
@@ -91,8 +91,13 @@ def _choose(
     cells: CellShapes | None,
 ) -> _Choice:
     """`cells` are those that the rows stand for, if they do."""
-    treated = _treated(samples, plain, weights, ties, box, cells) if options.chooses else None
     names = [f"{axis.name!r}" if axis.name else str(number) for number, axis in enumerate(samples.axes)]
+    treated = _treated(samples, plain, weights, ties, box, cells) if options.chooses else None
+    if treated is not None and any(own.piles for own in ties):
+        try:
+            bandwidth.reference(treated, options.structure, names, trim=False)
+        except bandwidth.DependentColumnsError:  # Some column varies only on the piles.
+            treated = _treated(samples, plain, weights, [own.without_piles() for own in ties], box, cells)
 
     def matrix_for(given: Matrix | str) -> Matrix:
         if not isinstance(given, str):
@@ -116,7 +121,8 @@ def _treated(
         counts_rows = samples.frequency or (not samples.is_weighted and (samples.digest or cells) is not None)
         return SelectionRows.of(plain.rows, weights, counts_rows, samples.n_eff, ties, box)
     size = plain.size
-    if samples.digest or all(own.kind != "none" for own in ties):  # Otherwise the rows were seen to have no ties.
+    # Where the rows themselves were seen, and had no ties, an uneven cell is real detail.
+    if samples.digest or any(own.piles for own in ties) or all(own.kind != "none" for own in ties):
         kept, copies = clumping_of(cells, ties, samples.frequency)
         size *= float(np.average(kept, weights=cells.moments[0])) / (copies or 1)
         cells = cells.thinned(kept)
@@ -166,6 +172,12 @@ def _gathered(samples: Samples, first: Samples, census: Census) -> tuple[Matrix,
     refuse_huge(largest, squared=True)
     own = np.ascontiguousarray(rows) if rows.flags.owndata else np.array(rows, order="C")
     return own, np.array(weights) if len(weights) else np.broadcast_to(1.0, len(rows))
+
+
+def _ties(survey: Survey | None) -> Ties:
+    if survey is None:
+        return Ties()
+    return survey.ties if len(survey.pilot) > FEW_LEVELS else survey.ties.without_piles()
 
 
 def _support(survey: Survey | None, options: JointOptions, axis: int) -> Support:

@@ -13,14 +13,15 @@ from rhohat.kde.joint.box import Box
 from rhohat.kde.joint.ordering import column_quantiles, sorted_order
 from rhohat.kde.joint.sphering import Sphering
 from rhohat.summary.cell_shapes import CellShapes
-from rhohat.summary.points import QUARTILES
-from rhohat.summary.ties import Ties
+from rhohat.summary.points import QUARTILES, Points
+from rhohat.summary.ties import Ties, share_beside_heaps
 
 SUBSAMPLE = 2000
 SEED = 0
 
 _FEWEST_LEFT = 10
 """For each axis."""
+_LEAST_SHARE_LEFT = 0.01
 _MOST_COPIES = 2**20
 """Of the rows of a frequency table, when each is jittered."""
 
@@ -40,8 +41,8 @@ class SelectionRows:
     ) -> SelectionRows:
         """Rounded axes are jittered over their step. Otherwise a repeated row counts once."""
         is_rounded = any(own.step for own in ties)
-        if is_rounded and all(own.atoms or own.heaps for own in ties):
-            rows, weights = _without_heaps(rows, weights, ties)
+        if any(own.piles for own in ties):
+            rows, weights = _without_piles(rows, weights, frequency, ties)
         weights = np.ascontiguousarray(weights)
         total = float(weights.sum())
         size = total if frequency else total**2 / float(weights @ weights)
@@ -102,11 +103,22 @@ class SelectionRows:
         return replace(fewer, size=min(fewer.kish, self.size))
 
 
-def _without_heaps(rows: Matrix, weights: Floats, ties: Sequence[Ties]) -> tuple[Matrix, Floats]:
-    """Without the rows that are an atom or a heap on every axis, unless too few others are left."""
-    values = ([*own.atoms, *(low for low, _, _ in own.heaps)] for own in ties)
-    kept = ~np.logical_and.reduce([np.isin(column, own) for column, own in zip(rows.T, values, strict=True)])
-    return (rows[kept], weights[kept]) if kept.sum() >= _FEWEST_LEFT * len(ties) else (rows, weights)
+def _without_piles(rows: Matrix, weights: Floats, frequency: bool, ties: Sequence[Ties]) -> tuple[Matrix, Floats]:
+    """A pile on one axis is a ridge, across which H would shrink to nothing. It stays if too few others are left."""
+    on_pile = np.array([np.isin(column, own.piles) for column, own in zip(rows.T, ties, strict=True)])
+    if (~on_pile.any(axis=0)).sum() < max(_FEWEST_LEFT * len(ties), _LEAST_SHARE_LEFT * len(rows)):
+        return rows, weights
+    is_rounded = np.array([own.step > 0 for own in ties])
+    kept = np.flatnonzero(~(on_pile.all(axis=0) | on_pile[~is_rounded].any(axis=0)))
+    rows, weights = rows.take(kept, axis=0), weights[kept]
+    # Among rounded values a ridge is only levelled, since a trench would pass for detail too.
+    counts = weights if frequency else np.ones(len(rows))
+    shares = np.ones(len(rows))
+    for column in rows.T[is_rounded & on_pile.any(axis=1)]:
+        values, value_of = np.unique(column, return_inverse=True)
+        sums = np.bincount(value_of, counts).astype(float)
+        shares *= share_beside_heaps(Points(values, sums, sums, sums))[value_of]
+    return rows, weights * shares
 
 
 def _away_from_seams(rows: Matrix, shares: Floats, box: Box) -> Matrix:
