@@ -12,10 +12,13 @@ from numba.extending import intrinsic
 from rhohat.arrays import Floats
 from rhohat.engine.jit import helper, summing_helper, vectorized
 
-BLOCK = 2048
-"""Rows handled at once: one vectorised loop finds their cells, then a second adds them up."""
+BLOCK = 256
+"""Rows handled at once: one vectorised loop finds their cells, then a second adds them up.
 
-AHEAD = 2 * BLOCK
+Memory idles during the first, which costs nothing if that is over before the last prefetch has arrived.
+"""
+
+AHEAD = 2048
 """How many rows ahead the second loop asks for memory, so that the first never waits for it."""
 
 _INT = ir.IntType(32)
@@ -31,7 +34,8 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, arguments), ir.IntType(8).as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # to read, into every cache, as data
+        # To read, as data, and only into the second cache: the first has fewer requests in flight, and holds the sums.
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
 
     return types.void(array, index), emit
 

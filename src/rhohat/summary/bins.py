@@ -133,11 +133,18 @@ def _place(slots: Slots, row: int, copy: int, stride: int) -> np.uint64:
 
 
 @helper
-def _add_counts(slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, ahead: int, width: int) -> None:
-    """Meanwhile fetch x from `ahead` on, where each row has `width` values."""
+def _fetch_ahead(x: Floats, row: int, width: int, by_row: bool) -> None:
+    """The `width` cache lines of eight later rows."""
+    for line in range(width):
+        prefetch(x, width * (row + AHEAD) + 8 * line if by_row else line * (len(x) // width) + row + AHEAD)
+
+
+@helper
+def _add_counts(
+    slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, start: int, width: int, by_row: bool
+) -> None:
     for row in range(0, rows - 7, 8):
-        for line in range(width):
-            prefetch(x, ahead + width * row + 8 * line)
+        _fetch_ahead(x, start + row, width, by_row)
         for lane in range(8):
             counts[_place(slots, row + lane, lane, stride)] += 1
     for row in range(rows & -8, rows):
@@ -154,11 +161,12 @@ def _take_missing(counts: IntsOut, rows: int, stride: int) -> Screened:
 
 
 @helper
-def _add_weights(slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, ahead: int, width: int) -> None:
+def _add_weights(
+    slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, start: int, width: int, by_row: bool
+) -> None:
     for row in range(0, len(w) - 7, 8):
         prefetch(w, row + AHEAD)
-        for line in range(width):
-            prefetch(x, ahead + width * row + 8 * line)
+        _fetch_ahead(x, start + row, width, by_row)
         for lane in range(8):
             weight = w[np.uint64(row + lane)]
             add_vector(running, np.uint64(2) * _place(slots, row + lane, lane, stride), (weight, weight**2))
@@ -169,7 +177,7 @@ def _add_weights(slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Fl
 @helper
 def _settle(running: FloatsOut, settled: FloatsOut, start: int) -> None:
     """Now and then, empty the running sums: a long one gathers rounding errors that depend on the chunking."""
-    if (start // BLOCK + 1) % (8 * len(running) // BLOCK + 16):
+    if (start // BLOCK + 1) % ((8 * len(running) + 2**15) // BLOCK):
         return
     for first in range(0, len(running), len(settled)):
         copy = running[first : first + len(settled)]
@@ -185,7 +193,7 @@ def _count(
     for start in range(0, len(x), BLOCK):
         block = x[start : start + BLOCK]
         locate(block, bounds, guide, constants, slots)
-        _add_counts(slots, len(block), stride, counts, x, start + AHEAD, 1)
+        _add_counts(slots, len(block), stride, counts, x, start, 1, True)
     return _take_missing(counts, len(x), stride)
 
 
@@ -206,7 +214,7 @@ def _weigh(
         block, w = x[start : start + BLOCK], weights[start : start + BLOCK]
         screened = screen_weights(block, w, screened)
         locate(block, bounds, guide, constants, slots)
-        _add_weights(slots, w, stride, running, x, start + AHEAD, 1)
+        _add_weights(slots, w, stride, running, x, start, 1, True)
         _settle(running, settled, start)
     return screened
 
@@ -231,10 +239,7 @@ def _count_joint(
     for start in range(0, total, BLOCK):
         rows = min(BLOCK, total - start)
         locate_rows(x, by_row, start, rows, bounds, guides, constants, starts, column, slots, cells)
-        if width == 2:  # A constant unrolls the prefetches.
-            _add_counts(cells, rows, stride, counts, x, 2 * (start + BLOCK), 2)
-        else:
-            _add_counts(cells, rows, stride, counts, x, 0, 0)
+        _add_counts(cells, rows, stride, counts, x, start, width, by_row)
     return _take_missing(counts, total, stride)
 
 
@@ -261,6 +266,6 @@ def _weigh_joint(
         for row in range(len(w)):
             column[row] = np.nan if cells[row] == len(settled) // 2 - 1 else 0.0
         screened = screen_weights(column[: len(w)], w, screened)
-        _add_weights(cells, w, stride, running, x, 0, 0)
+        _add_weights(cells, w, stride, running, x, start, len(constants), by_row)
         _settle(running, settled, start)
     return screened
