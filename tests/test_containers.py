@@ -1,6 +1,8 @@
 """Data as people have them."""
 
 import datetime as dt
+import gc
+import weakref
 
 import astropy.units as u
 import matplotlib.figure
@@ -160,6 +162,32 @@ def test_values_beside_nulls_are_not_copied(name):
 def test_plain_values_are_not_copied(wrap):
     x = np.arange(1000.0)
     assert np.shares_memory(as_samples(wrap(x)).values, x)
+
+
+@pytest.mark.parametrize("rows", [1, 3001, 270_001])
+@pytest.mark.parametrize("starts", [(0, 300_000), (300_000, 0), (0, 1), (1, 0), (5, 5)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_two_columns_are_binned_where_they_lie(rng, rows, starts, weighted):
+    memory = rng.normal(size=600_000).clip(-1.9, 1.9)
+    memory[1000::5000], memory[2000::7000] = np.nan, 0.4  # An edge, so that some blocks take the slower way.
+    x, y = (memory[start : start + rows] for start in starts)
+    weights = rng.integers(1, 5, rows).astype(float) if weighted else None
+    (chunk,) = as_samples({"x": x, "y": y}).chunks(0, rows, 2, rows)
+    assert np.shares_memory(chunk.x[:, 0], x)
+    assert np.shares_memory(chunk.x[:, 1], y)
+    for edges in ([np.linspace(-2, 2, 11), np.linspace(-2, 2, 6)], [[-2, 0, 0.4, 2], np.linspace(-2, 2, 6)]):
+        counts = rh.hist_density({"x": x, "y": y}, edges, weights=weights).counts
+        assert_array_equal(counts, np.histogram2d(x, y, edges, weights=weights)[0])
+
+
+def test_a_view_of_two_columns_keeps_both_alive():
+    columns = {"x": np.arange(5.0), "y": np.ones(5)}
+    alive = [weakref.ref(column) for column in columns.values()]
+    (chunk,) = as_samples(columns).chunks(0, 5, 5, 5)
+    del columns
+    gc.collect()
+    assert all(column() is not None for column in alive)
+    assert chunk.x.sum() == 15
 
 
 @pytest.mark.parametrize(

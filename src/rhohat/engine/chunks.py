@@ -14,7 +14,10 @@ Screened = tuple[int, int, int, float, float]
 
 
 class Chunk(NamedTuple):
-    """Contiguous float64 rows. A row that is left out has x = NaN. `weights` is empty if there are none."""
+    """Float64 rows, contiguous by row or by column. One that is left out has x = NaN.
+
+    `weights` is empty if there are none.
+    """
 
     x: Floats
     weights: Floats

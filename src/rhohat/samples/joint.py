@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -45,15 +46,30 @@ class JointSamples(Samples):
         return keep
 
     def _floats(self, rows: slice | Ints) -> Floats:
-        if self._is_direct():
+        if self._is_matrix:
             return self.values[rows].astype(np.float64, copy=False)
         x = np.stack([column[rows] for column in self.columns], dtype=np.float64, casting="unsafe")
         if self.keep is not None:
             x[0] = np.where(self.keep[rows], x[0], np.nan)
         return x.T
 
-    def _is_direct(self) -> bool:
-        return self.values.ndim == 2 and super()._is_direct()
+    @property
+    def _is_matrix(self) -> bool:
+        return self.values.ndim == 2 and self._are_direct(self.values)
+
+    def _in_place(self) -> Array | None:
+        if self._is_matrix:
+            return self.values
+        is_pair = self.device is None and len(self.columns) == 2 and self._are_direct(*self.columns)
+        return _side_by_side(*self.columns) if is_pair else None
+
+
+def _side_by_side(first: Floats, second: Floats) -> Matrix:
+    """Two contiguous columns as one read-only matrix, without a copy: any two addresses are one stride apart."""
+    left, right = (column.__array_interface__["data"][0] for column in (first, second))
+    layout = {"data": (left, True), "shape": (len(first), 2), "strides": (first.itemsize, right - left)}
+    # This becomes the matrix's base, which keeps both columns alive.
+    return np.asarray(SimpleNamespace(__array_interface__=first.__array_interface__ | layout, columns=(first, second)))
 
 
 def as_points(x: Any, axes: tuple[Axis, ...]) -> Matrix:

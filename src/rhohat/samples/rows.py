@@ -110,10 +110,11 @@ class Samples:
         return replace(self, maps=(*self.maps, function))
 
     def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
-        direct = self._is_direct()
+        x = self._in_place()
+        direct = x is not None
         # Host data go to a device through its memory, and so in chunks of the smaller size.
         size = direct_size if direct and not (self.device and isinstance(self.values, np.ndarray)) else size
-        whole = Chunk(self.values, NONE if self.weights is None else self.weights)
+        whole = Chunk(self.values if x is None else x, NONE if self.weights is None else self.weights)
         if direct and stop - start == len(self) <= size:
             yield whole
             return
@@ -157,11 +158,14 @@ class Samples:
         x = _floats(self.values[rows])
         return x if self.keep is None else np.where(self.keep[rows], x, np.nan)
 
-    def _is_direct(self) -> bool:
-        """Whether a chunk is a mere view of the caller's arrays."""
+    def _in_place(self) -> Array | None:
+        """The x of all the rows, if chunks can be mere views of the caller's arrays."""
+        return self.values if self._are_direct(self.values) else None
+
+    def _are_direct(self, *values: Array) -> bool:
         if self.keep is not None or self.weight_exponent or self.drop_weightless or self.maps:
             return False
-        arrays = [self.values] if self.weights is None else [self.values, self.weights]
+        arrays = values if self.weights is None else (*values, self.weights)
         if not isinstance(self.values, np.ndarray):  # A device reads both kinds of float, at any stride.
             return all(a.dtype.char in "fd" for a in arrays)
         return all(a.dtype == np.float64 and a.flags.c_contiguous and a.flags.aligned for a in arrays)

@@ -17,7 +17,7 @@ from rhohat.engine.passes import summarise
 from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
 from rhohat.samples.rows import Samples
 from rhohat.summary.census import Tallied, Tally, checked_pass, screen_weights
-from rhohat.summary.joint_locator import JointLocator, flat_rows, locate_rows
+from rhohat.summary.joint_locator import JointLocator, fetch_ahead, flat_rows, locate_rows
 from rhohat.summary.locator import Locator, locate
 
 if TYPE_CHECKING:
@@ -133,18 +133,11 @@ def _place(slots: Slots, row: int, copy: int, stride: int) -> np.uint64:
 
 
 @helper
-def _fetch_ahead(x: Floats, row: int, width: int, by_row: bool) -> None:
-    """The `width` cache lines of eight later rows."""
-    for line in range(width):
-        prefetch(x, width * (row + AHEAD) + 8 * line if by_row else line * (len(x) // width) + row + AHEAD)
-
-
-@helper
 def _add_counts(
-    slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, start: int, width: int, by_row: bool
+    slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, last: Floats, start: int, width: int
 ) -> None:
     for row in range(0, rows - 7, 8):
-        _fetch_ahead(x, start + row, width, by_row)
+        fetch_ahead(x, last, start + row, width)
         for lane in range(8):
             counts[_place(slots, row + lane, lane, stride)] += 1
     for row in range(rows & -8, rows):
@@ -162,11 +155,11 @@ def _take_missing(counts: IntsOut, rows: int, stride: int) -> Screened:
 
 @helper
 def _add_weights(
-    slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, start: int, width: int, by_row: bool
+    slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, last: Floats, start: int, width: int
 ) -> None:
     for row in range(0, len(w) - 7, 8):
         prefetch(w, row + AHEAD)
-        _fetch_ahead(x, start + row, width, by_row)
+        fetch_ahead(x, last, start + row, width)
         for lane in range(8):
             weight = w[np.uint64(row + lane)]
             add_vector(running, np.uint64(2) * _place(slots, row + lane, lane, stride), (weight, weight**2))
@@ -193,7 +186,7 @@ def _count(
     for start in range(0, len(x), BLOCK):
         block = x[start : start + BLOCK]
         locate(block, bounds, guide, constants, slots)
-        _add_counts(slots, len(block), stride, counts, x, start, 1, True)
+        _add_counts(slots, len(block), stride, counts, x, x[:0], start, 1)
     return _take_missing(counts, len(x), stride)
 
 
@@ -214,7 +207,7 @@ def _weigh(
         block, w = x[start : start + BLOCK], weights[start : start + BLOCK]
         screened = screen_weights(block, w, screened)
         locate(block, bounds, guide, constants, slots)
-        _add_weights(slots, w, stride, running, x, start, 1, True)
+        _add_weights(slots, w, stride, running, x, x[:0], start, 1)
         _settle(running, settled, start)
     return screened
 
@@ -222,7 +215,7 @@ def _weigh(
 @jit
 def _count_joint(
     x: Floats,
-    by_row: bool,
+    last: Floats,
     _: Floats,
     bounds: Floats,
     guides: Slots,
@@ -235,18 +228,21 @@ def _count_joint(
     counts: IntsOut,
 ) -> Screened:
     width = len(constants)
-    total = len(x) // width
+    total = (len(x) + len(last)) // width
     for start in range(0, total, BLOCK):
         rows = min(BLOCK, total - start)
-        locate_rows(x, by_row, start, rows, bounds, guides, constants, starts, column, slots, cells)
-        _add_counts(cells, rows, stride, counts, x, start, width, by_row)
+        locate_rows(x, last, start, rows, bounds, guides, constants, starts, column, slots, cells)
+        if width == 2:  # A constant unrolls the prefetches.
+            _add_counts(cells, rows, stride, counts, x, last, start, 2)
+        else:
+            _add_counts(cells, rows, stride, counts, x, last, start, width)
     return _take_missing(counts, total, stride)
 
 
 @jit
 def _weigh_joint(
     x: Floats,
-    by_row: bool,
+    last: Floats,
     weights: Floats,
     bounds: Floats,
     guides: Slots,
@@ -262,10 +258,10 @@ def _weigh_joint(
     screened = (0, 0, 0, 0.0, 0.0)
     for start in range(0, len(weights), BLOCK):
         w = weights[start : start + BLOCK]
-        locate_rows(x, by_row, start, len(w), bounds, guides, constants, starts, column, slots, cells)
+        locate_rows(x, last, start, len(w), bounds, guides, constants, starts, column, slots, cells)
         for row in range(len(w)):
             column[row] = np.nan if cells[row] == len(settled) // 2 - 1 else 0.0
         screened = screen_weights(column[: len(w)], w, screened)
-        _add_weights(cells, w, stride, running, x, start, len(constants), by_row)
+        _add_weights(cells, w, stride, running, x, last, start, len(constants))
         _settle(running, settled, start)
     return screened

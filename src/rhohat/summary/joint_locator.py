@@ -8,10 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhohat.arrays import Floats, FloatsOut, Ints, Matrix, Slots, SlotsOut
+from rhohat.arrays import NONE, Floats, FloatsOut, Ints, Matrix, Slots, SlotsOut
 from rhohat.engine.jit import helper
+from rhohat.engine.simd import AHEAD, prefetch
 from rhohat.errors import check_size
 from rhohat.summary.locator import Locator, is_near_an_edge, locate, slot_by_arithmetic
+
+_EqualAxis = tuple[float, float, int]
+"""The start, the scale and the number of intervals."""
 
 
 class JointLocator(NamedTuple):
@@ -42,34 +46,57 @@ class JointLocator(NamedTuple):
         return tuple((np.diff(self.starts[::2]) - 2).tolist())
 
 
-def flat_rows(x: Matrix) -> tuple[Floats, bool]:
-    """The values in memory order, and whether that is row by row."""
-    return x.ravel("K"), x.flags.c_contiguous
+def flat_rows(x: Matrix) -> tuple[Floats, Floats]:
+    """All the values row by row, and nothing; or else the other columns end to end, and the last column.
+
+    So two columns need not be neighbours in memory.
+    """
+    return (x.ravel(), NONE) if x.flags.c_contiguous else (x[:, :-1].ravel("F"), np.ascontiguousarray(x[:, -1]))
 
 
 @helper
-def _locate_equal_pairs(x: Floats, constants: Matrix, first_bins: int, second_bins: int, cells: SlotsOut) -> bool:
-    """Two axes of equal bins in one vector loop. Returns whether that settled every row."""
-    first_start, first_scale, second_start, second_scale = (
-        constants[0, 0],
-        constants[0, 1],
-        constants[1, 0],
-        constants[1, 1],
-    )
-    across, missing = np.uint32(second_bins + 2), np.uint32((first_bins + 2) * (second_bins + 2))
+def fetch_ahead(x: Floats, last: Floats, row: int, width: int) -> None:
+    """The `width` cache lines of eight later rows, as `flat_rows` has them."""
+    if len(last):
+        for axis in range(width - 1):
+            prefetch(x, axis * len(last) + row + AHEAD)
+        prefetch(last, row + AHEAD)
+    else:
+        for line in range(width):
+            prefetch(x, width * (row + AHEAD) + 8 * line)
+
+
+@helper
+def _equal_cell(x: float, y: float, first: _EqualAxis, second: _EqualAxis) -> tuple[np.uint32, np.uint32]:
+    """The cell, and the lesser of the two fractions of `slot_by_arithmetic`."""
+    across, missing = np.uint32(second[2] + 2), np.uint32((first[2] + 2) * (second[2] + 2))
+    row, first_fraction = slot_by_arithmetic(x, first[0], first[1], first[2])
+    column, second_fraction = slot_by_arithmetic(y, second[0], second[1], second[2])
+    cell = missing if column == across else min(np.uint32(row * across + column), missing)
+    return cell, min(first_fraction, second_fraction)
+
+
+@helper
+def _locate_equal_pairs(x: Floats, y: Floats, constants: Matrix, starts: Ints, cells: SlotsOut) -> bool:
+    """Two axes of equal bins in one vector loop. Without y, x holds pairs. Returns whether that settled every row."""
+    first = constants[0, 0], constants[0, 1], starts[2] - 4
+    second = constants[1, 0], constants[1, 1], starts[4] - starts[2] - 4
     least_fraction = np.uint32(2**32 - 1)
-    for i in range(len(x) // 2):
-        first, first_fraction = slot_by_arithmetic(x[2 * i], first_start, first_scale, first_bins)
-        second, second_fraction = slot_by_arithmetic(x[2 * i + 1], second_start, second_scale, second_bins)
-        cells[i] = missing if second == across else min(np.uint32(first * across + second), missing)
-        least_fraction = min(least_fraction, min(first_fraction, second_fraction))
+    if len(y):
+        for i in range(len(cells)):
+            cells[i], fraction = _equal_cell(x[i], y[i], first, second)
+            least_fraction = min(least_fraction, fraction)
+    else:
+        for i in range(len(cells)):
+            cells[i], fraction = _equal_cell(x[2 * i], x[2 * i + 1], first, second)
+            least_fraction = min(least_fraction, fraction)
     return not is_near_an_edge(least_fraction, max(constants[0, 2], constants[1, 2]))
 
 
 @helper
 def locate_rows(
     x: Floats,
-    by_row: bool,
+    last: Floats,
     start: int,
     rows: int,
     bounds: Floats,
@@ -82,17 +109,20 @@ def locate_rows(
 ) -> None:
     """Write the cells of a block of rows to `cells`. `column` and `slots` are scratch."""
     width = len(constants)
-    if by_row and width == 2 and not len(guides):
-        pairs = x[2 * start : 2 * (start + rows)]
-        if _locate_equal_pairs(pairs, constants, starts[2] - 4, starts[4] - starts[2] - 4, cells):
+    if width == 2 and not len(guides):
+        pairs = x[start if len(last) else 2 * start :]
+        if _locate_equal_pairs(pairs, last[start:], constants, starts, cells[:rows]):
             return
     missing = 1
     for axis in range(width):
-        first, step = (start * width + axis, width) if by_row else (axis * (len(x) // width) + start, 1)
-        for i in range(rows):
-            column[i] = x[np.uint64(first + i * step)]
+        if len(last):
+            values = last[start:] if axis == width - 1 else x[axis * len(last) + start :]
+        else:
+            for i in range(rows):
+                column[i] = x[np.uint64((start + i) * width + axis)]
+            values = column
         own = bounds[starts[2 * axis] : starts[2 * axis + 2]]
-        locate(column[:rows], own, guides[starts[2 * axis + 1] : starts[2 * axis + 3]], constants[axis], slots)
+        locate(values[:rows], own, guides[starts[2 * axis + 1] : starts[2 * axis + 3]], constants[axis], slots)
         size = np.uint32(len(own) - 2)
         missing *= len(own) - 2
         for i in range(rows):
