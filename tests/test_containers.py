@@ -180,6 +180,30 @@ def test_two_columns_are_binned_where_they_lie(rng, rows, starts, weighted):
         assert_array_equal(counts, np.histogram2d(x, y, edges, weights=weights)[0])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u4", ">f4"])
+@pytest.mark.parametrize("weight_type", [None, "f4", "f8", "i4", "i8"])
+@pytest.mark.parametrize("rows", [1, 777, 270_001])
+def test_every_number_type_is_binned_as_its_floats_are(rng, dtype, weight_type, rows):
+    scale = 2.0**50 if dtype == "i8" else 1
+    x = (scale * rng.normal(1000 if dtype == "u4" else 0, 90, (rows, 3))).astype(dtype)
+    weights = weight_type and rng.integers(1, 9, rows).astype(weight_type)
+    edges = scale * np.linspace(-1500, 1500, 101)
+    columns = {name: x[:, j].copy() for j, name in enumerate("ab")}
+    layouts = [columns["a"], x[:, 0], x[:, :2].copy(), columns, columns | {"b": x[:, 1].astype(float)}, x]
+    for data, width in zip(layouts, [1, 1, 2, 2, 2, 3], strict=True):
+        bins = [edges, edges[::5], edges[[0, 49, 50, 100]]][:width]
+        counts = rh.hist_density(data, bins if width > 1 else edges, weights=weights).counts
+        assert_array_equal(counts, np.histogramdd(x[:, :width].astype(float), bins, weights=weights)[0])
+
+
+@pytest.mark.parametrize(("dtype", "bad"), [("f4", np.nan), ("f4", np.inf), ("i4", -1), ("i8", -1)])
+def test_a_bad_weight_of_any_type_is_found(dtype, bad):
+    weights = np.ones(3000, dtype)
+    weights[2999] = bad
+    with pytest.raises(rh.InputError, match="position 2999"):
+        rh.hist_density(np.arange(3000), 3, range=(0, 3000), weights=weights)
+
+
 def test_a_view_of_two_columns_keeps_both_alive():
     columns = {"x": np.arange(5.0), "y": np.ones(5)}
     alive = [weakref.ref(column) for column in columns.values()]

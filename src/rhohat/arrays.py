@@ -16,6 +16,8 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.int64]
 Slots: TypeAlias = NDArray[np.uint32]
+Stored: TypeAlias = tuple[Slots, int]
+"""See `engine.stored`."""
 
 # The same, for arrays that the loop writes to.
 FloatsOut: TypeAlias = Floats

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from rhohat.arrays import NONE, Flags, Floats, Ints
 
 CHUNK_ROWS = 2**16
 """Rows in a chunk from which several temporary arrays are made: few enough to stay in the processor's cache."""
 
+Types: TypeAlias = tuple[np.dtype[Any], ...]
+FLOAT64: Types = (np.dtype(np.float64),)
+
 Screened = tuple[int, int, int, float, float]
 """Of some rows: how many are missing, weightless and of a bad weight; their total weight; and the largest."""
 
 
 class Chunk(NamedTuple):
-    """Float64 rows, contiguous by row or by column. One that is left out has x = NaN.
+    """Rows that are contiguous by row or by column, and float64 unless their reader takes other types.
 
-    `weights` is empty if there are none.
+    A row that is left out has x = NaN. `weights` is empty if there are none.
     """
 
     x: Floats

@@ -38,6 +38,7 @@ _TYPES = {"float": numba.float64, "int": numba.int64, "bool": numba.boolean} | {
     for name, (dtype, ndim) in _ARRAYS.items()
     for suffix in ("", "Out")
 }
+_TYPES["Stored"] = numba.types.Tuple((_TYPES["Slots"], numba.int64))
 
 
 def jit(function: _F) -> _F:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from rhohat.engine.chunks import CHUNK_ROWS, Chunk
+from rhohat.engine.chunks import CHUNK_ROWS, FLOAT64, Chunk, Types
 from rhohat.engine.devices import device_named, on_host
 from rhohat.engine.threads import in_shares
 
@@ -33,13 +33,15 @@ class Rows(Protocol):
 
     def reduce(self, work: Callable[[Any], _T], merge: Callable[[_T, _T], _T]) -> _T: ...
 
-    def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
-        """Of `direct_size` rows if they are mere views of the caller's arrays, and otherwise of `size`."""
+    def chunks(self, start: int, stop: int, size: int, direct_size: int, types: Types = FLOAT64) -> Iterator[Chunk]:
+        """Of `direct_size` rows if they are mere views of the caller's arrays of these types, or else of `size`."""
 
 
 class Summary:
     small_chunks = False
     """Whether `add` makes temporary arrays as long as its chunk."""
+    types = FLOAT64
+    """Those that `add` reads."""
 
     def add(self, chunk: Chunk) -> None:
         raise NotImplementedError
@@ -86,13 +88,20 @@ def _on_device(rows: Rows, summary: _S, device: Device) -> _S:
     return summary
 
 
+@functools.cache
+def _keep_freed_chunks() -> None:
+    """glibc keeps twice the largest block that was ever freed. With less, each converted chunk is paged in anew."""
+    bytes(4 * 8 * _CONVERTED_ROWS)
+
+
 def _on_threads(rows: Rows, empty: Callable[[], _S]) -> _S:
+    _keep_freed_chunks()
     abandoned = False
 
     def work(start: int, stop: int) -> _S:
         summary = empty()
         sizes = (CHUNK_ROWS, CHUNK_ROWS) if summary.small_chunks else (_CONVERTED_ROWS, _DIRECT_ROWS)
-        for chunk in rows.chunks(start, stop, *sizes):
+        for chunk in rows.chunks(start, stop, *sizes, summary.types):
             if abandoned:
                 break
             summary.add(chunk)

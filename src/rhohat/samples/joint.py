@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rhohat.arrays import Array, Flags, Floats, Ints, Matrix
+from rhohat.engine.chunks import FLOAT64, Types
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
 from rhohat.samples.containers import as_column
@@ -46,25 +47,25 @@ class JointSamples(Samples):
         return keep
 
     def _floats(self, rows: slice | Ints) -> Floats:
-        if self._is_matrix:
+        if self._is_matrix(FLOAT64):
             return self.values[rows].astype(np.float64, copy=False)
         x = np.stack([column[rows] for column in self.columns], dtype=np.float64, casting="unsafe")
         if self.keep is not None:
             x[0] = np.where(self.keep[rows], x[0], np.nan)
         return x.T
 
-    @property
-    def _is_matrix(self) -> bool:
-        return self.values.ndim == 2 and self._are_direct(self.values)
+    def _is_matrix(self, types: Types) -> bool:
+        return self.values.ndim == 2 and self._are_direct(types, self.values)
 
-    def _in_place(self) -> Array | None:
-        if self._is_matrix:
+    def _in_place(self, types: Types) -> Array | None:
+        if self._is_matrix(types):
             return self.values
-        is_pair = self.device is None and len(self.columns) == 2 and self._are_direct(*self.columns)
-        return _side_by_side(*self.columns) if is_pair else None
+        if self.device or len(self.columns) != 2 or self.columns[0].dtype != self.columns[1].dtype:
+            return None
+        return _side_by_side(*self.columns) if self._are_direct(types, *self.columns) else None
 
 
-def _side_by_side(first: Floats, second: Floats) -> Matrix:
+def _side_by_side(first: Array, second: Array) -> Array:
     """Two contiguous columns as one read-only matrix, without a copy: any two addresses are one stride apart."""
     left, right = (column.__array_interface__["data"][0] for column in (first, second))
     layout = {"data": (left, True), "shape": (len(first), 2), "strides": (first.itemsize, right - left)}

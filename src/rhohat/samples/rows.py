@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from rhohat.arrays import NONE, Array, Flags, Floats, Ints
-from rhohat.engine.chunks import CHUNK_ROWS, Chunk
+from rhohat.engine.chunks import CHUNK_ROWS, FLOAT64, Chunk, Types
 from rhohat.engine.devices import on_host
 from rhohat.errors import InputError
 from rhohat.samples.axis import Axis
@@ -109,8 +109,8 @@ class Samples:
         """The samples function(x). The function leaves a row out by returning NaN."""
         return replace(self, maps=(*self.maps, function))
 
-    def chunks(self, start: int, stop: int, size: int, direct_size: int) -> Iterator[Chunk]:
-        x = self._in_place()
+    def chunks(self, start: int, stop: int, size: int, direct_size: int, types: Types = FLOAT64) -> Iterator[Chunk]:
+        x = self._in_place(types)
         direct = x is not None
         # Host data go to a device through its memory, and so in chunks of the smaller size.
         size = direct_size if direct and not (self.device and isinstance(self.values, np.ndarray)) else size
@@ -158,17 +158,17 @@ class Samples:
         x = _floats(self.values[rows])
         return x if self.keep is None else np.where(self.keep[rows], x, np.nan)
 
-    def _in_place(self) -> Array | None:
+    def _in_place(self, types: Types) -> Array | None:
         """The x of all the rows, if chunks can be mere views of the caller's arrays."""
-        return self.values if self._are_direct(self.values) else None
+        return self.values if self._are_direct(types, self.values) else None
 
-    def _are_direct(self, *values: Array) -> bool:
+    def _are_direct(self, types: Types, *values: Array) -> bool:
         if self.keep is not None or self.weight_exponent or self.drop_weightless or self.maps:
             return False
         arrays = values if self.weights is None else (*values, self.weights)
         if not isinstance(self.values, np.ndarray):  # A device reads both kinds of float, at any stride.
             return all(a.dtype.char in "fd" for a in arrays)
-        return all(a.dtype == np.float64 and a.flags.c_contiguous and a.flags.aligned for a in arrays)
+        return all(a.dtype in types and a.flags.c_contiguous and a.flags.aligned for a in arrays)
 
 
 def _floats(values: Array) -> Floats:

@@ -105,7 +105,7 @@ class Pane:
 
     def _add_to(self, summary: Any, samples: Samples) -> None:
         if len(samples) < _ROWS_FOR_THREADS and not samples.device:
-            for chunk in samples.chunks(0, len(samples), CHUNK_ROWS, _ROWS_FOR_THREADS):
+            for chunk in samples.chunks(0, len(samples), CHUNK_ROWS, _ROWS_FOR_THREADS, summary.types):
                 summary.add(chunk)
         elif isinstance(summary, SparseLattice):
             summary.merge(summarise(samples, functools.partial(SparseLattice, summary.resolution, summary.most)))

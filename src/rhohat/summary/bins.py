@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rhohat.arrays import NONE, Array, Floats, FloatsOut, Ints, IntsOut, Matrix, Slots, SlotsOut
-from rhohat.engine.chunks import Chunk, Screened
-from rhohat.engine.jit import helper, jit
+from rhohat.arrays import NONE, Array, Floats
+from rhohat.engine.chunks import Chunk
 from rhohat.engine.passes import summarise
-from rhohat.engine.simd import AHEAD, BLOCK, add_vector, aligned_zeros, prefetch
+from rhohat.engine.simd import BLOCK, aligned_zeros
+from rhohat.engine.stored import READABLE, stored
 from rhohat.samples.rows import Samples
-from rhohat.summary.census import Tallied, Tally, checked_pass, screen_weights
-from rhohat.summary.joint_locator import JointLocator, fetch_ahead, flat_rows, locate_rows
-from rhohat.summary.locator import Locator, locate
+from rhohat.summary.bin_loops import COPIES, count, count_joint, weigh, weigh_joint
+from rhohat.summary.census import Tallied, Tally, checked_pass
+from rhohat.summary.joint_locator import JointLocator, flat_rows
+from rhohat.summary.locator import Locator
 
 if TYPE_CHECKING:
     from rhohat.engine.gpu.device import Device
-
-_COPIES = 4
-"""Neighbouring rows go to different copies of the sums, so that none waits for the one before it."""
 
 _MOST_SLOTS_COPIED = 4200
 
 
 class BinSums(Tallied):
     """Sums for each cell, with underflow and overflow on every axis, and one more cell for missing rows."""
+
+    types = READABLE
 
     def __init__(self, locator: Locator | JointLocator, weighted: bool) -> None:
         self.tally = Tally()
@@ -39,22 +39,22 @@ class BinSums(Tallied):
         self._shape = locator.shape
         self._size = size = math.prod(self._shape) + 1
         self._stride = size if size <= _MOST_SLOTS_COPIED else 0
-        copied = size + (_COPIES - 1) * self._stride
+        copied = size + (COPIES - 1) * self._stride
         self._running: Array = aligned_zeros(2 * copied) if weighted else np.zeros(copied, np.int64)
         self._settled = np.zeros(2 * size if weighted else 0)
 
     def add(self, chunk: Chunk) -> None:
-        x, weights, locator, slots = chunk.x, chunk.weights, self._locator, np.empty(BLOCK, np.uint32)
-        sums = (self._running, self._settled) if self._weighted else (self._running,)
+        locator, x = self._locator, chunk.x
+        # On cache lines of their own: a neighbour that another thread reads would stall both at every block.
+        scratch = aligned_zeros((3 + len(self._shape)) * BLOCK).reshape(-1, BLOCK)
+        column, weight_column, (slots, cells) = scratch[0], scratch[1], scratch[2].view(np.uint32).reshape(2, BLOCK)
         if isinstance(locator, JointLocator):
-            rows = flat_rows(x)
-            scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint32), slots
-            joint: Any = _weigh_joint if self._weighted else _count_joint
-            screened = joint(*rows, weights, *locator, *scratch, self._stride, *sums)
+            loop: Any = weigh_joint if self._weighted else count_joint
+            rows: tuple[Any, ...] = (*flat_rows(x), *locator, scratch[3:].ravel(), column, slots, cells)
         else:
-            single: Any = _weigh if self._weighted else _count
-            screened = single(x, weights, *locator, slots, self._stride, *sums)
-        self.tally.count(len(x), *screened)
+            loop, rows = weigh if self._weighted else count, (stored(x), *locator, column, slots)
+        weighing = (self._settled, stored(chunk.weights), weight_column) if self._weighted else ()
+        self.tally.count(len(x), *loop(*rows, self._stride, self._running, *weighing))
 
     def add_on(self, device: Device, chunk: Chunk) -> None:
         axes = [(axis.bounds, NONE if len(axis.guide) else axis.constants) for axis in self._locator.axes]
@@ -125,143 +125,3 @@ def checked_bin_sums(samples: Samples, edges: Sequence[Floats]) -> tuple[Samples
 def empty_bins(edges: Sequence[Floats], rows: int, weighted: bool) -> Callable[[], BinSums]:
     locator = Locator.of(edges[0], rows) if len(edges) == 1 else JointLocator.of(edges, rows)
     return functools.partial(BinSums, locator, weighted)
-
-
-@helper
-def _place(slots: Slots, row: int, copy: int, stride: int) -> np.uint64:
-    return np.uint64(slots[np.uint64(row)]) + np.uint64((copy % _COPIES) * stride)
-
-
-@helper
-def _add_counts(
-    slots: Slots, rows: int, stride: int, counts: IntsOut, x: Floats, last: Floats, start: int, width: int
-) -> None:
-    for row in range(0, rows - 7, 8):
-        fetch_ahead(x, last, start + row, width)
-        for lane in range(8):
-            counts[_place(slots, row + lane, lane, stride)] += 1
-    for row in range(rows & -8, rows):
-        counts[slots[row]] += 1
-
-
-@helper
-def _take_missing(counts: IntsOut, rows: int, stride: int) -> Screened:
-    missing = 0
-    for copy in range(_COPIES):
-        missing += counts[len(counts) - 1 - copy * stride]
-        counts[len(counts) - 1 - copy * stride] = 0
-    return missing, 0, 0, float(rows - missing), 1.0
-
-
-@helper
-def _add_weights(
-    slots: Slots, w: Floats, stride: int, running: FloatsOut, x: Floats, last: Floats, start: int, width: int
-) -> None:
-    for row in range(0, len(w) - 7, 8):
-        prefetch(w, row + AHEAD)
-        fetch_ahead(x, last, start + row, width)
-        for lane in range(8):
-            weight = w[np.uint64(row + lane)]
-            add_vector(running, np.uint64(2) * _place(slots, row + lane, lane, stride), (weight, weight**2))
-    for row in range(len(w) & -8, len(w)):
-        add_vector(running, 2 * np.int64(slots[row]), (w[row], w[row] ** 2))
-
-
-@helper
-def _settle(running: FloatsOut, settled: FloatsOut, start: int) -> None:
-    """Now and then, empty the running sums: a long one gathers rounding errors that depend on the chunking."""
-    if (start // BLOCK + 1) % ((8 * len(running) + 2**15) // BLOCK):
-        return
-    for first in range(0, len(running), len(settled)):
-        copy = running[first : first + len(settled)]
-        for i in range(len(settled)):
-            settled[i] += copy[i]
-            copy[i] = 0.0
-
-
-@jit
-def _count(
-    x: Floats, _: Floats, bounds: Floats, guide: Slots, constants: Floats, slots: SlotsOut, stride: int, counts: IntsOut
-) -> Screened:
-    for start in range(0, len(x), BLOCK):
-        block = x[start : start + BLOCK]
-        locate(block, bounds, guide, constants, slots)
-        _add_counts(slots, len(block), stride, counts, x, x[:0], start, 1)
-    return _take_missing(counts, len(x), stride)
-
-
-@jit
-def _weigh(
-    x: Floats,
-    weights: Floats,
-    bounds: Floats,
-    guide: Slots,
-    constants: Floats,
-    slots: SlotsOut,
-    stride: int,
-    running: FloatsOut,
-    settled: FloatsOut,
-) -> Screened:
-    screened = (0, 0, 0, 0.0, 0.0)
-    for start in range(0, len(x), BLOCK):
-        block, w = x[start : start + BLOCK], weights[start : start + BLOCK]
-        screened = screen_weights(block, w, screened)
-        locate(block, bounds, guide, constants, slots)
-        _add_weights(slots, w, stride, running, x, x[:0], start, 1)
-        _settle(running, settled, start)
-    return screened
-
-
-@jit
-def _count_joint(
-    x: Floats,
-    last: Floats,
-    _: Floats,
-    bounds: Floats,
-    guides: Slots,
-    constants: Matrix,
-    starts: Ints,
-    column: FloatsOut,
-    slots: SlotsOut,
-    cells: SlotsOut,
-    stride: int,
-    counts: IntsOut,
-) -> Screened:
-    width = len(constants)
-    total = (len(x) + len(last)) // width
-    for start in range(0, total, BLOCK):
-        rows = min(BLOCK, total - start)
-        locate_rows(x, last, start, rows, bounds, guides, constants, starts, column, slots, cells)
-        if width == 2:  # A constant unrolls the prefetches.
-            _add_counts(cells, rows, stride, counts, x, last, start, 2)
-        else:
-            _add_counts(cells, rows, stride, counts, x, last, start, width)
-    return _take_missing(counts, total, stride)
-
-
-@jit
-def _weigh_joint(
-    x: Floats,
-    last: Floats,
-    weights: Floats,
-    bounds: Floats,
-    guides: Slots,
-    constants: Matrix,
-    starts: Ints,
-    column: FloatsOut,
-    slots: SlotsOut,
-    cells: SlotsOut,
-    stride: int,
-    running: FloatsOut,
-    settled: FloatsOut,
-) -> Screened:
-    screened = (0, 0, 0, 0.0, 0.0)
-    for start in range(0, len(weights), BLOCK):
-        w = weights[start : start + BLOCK]
-        locate_rows(x, last, start, len(w), bounds, guides, constants, starts, column, slots, cells)
-        for row in range(len(w)):
-            column[row] = np.nan if cells[row] == len(settled) // 2 - 1 else 0.0
-        screened = screen_weights(column[: len(w)], w, screened)
-        _add_weights(cells, w, stride, running, x, last, start, len(constants))
-        _settle(running, settled, start)
-    return screened

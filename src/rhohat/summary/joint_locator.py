@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhohat.arrays import NONE, Floats, FloatsOut, Ints, Matrix, Slots, SlotsOut
+from rhohat.arrays import NONE, Array, Floats, FloatsOut, Ints, Matrix, Slots, SlotsOut, Stored
 from rhohat.engine.jit import helper
-from rhohat.engine.simd import AHEAD, prefetch
+from rhohat.engine.simd import AHEAD
+from rhohat.engine.stored import fetch, floats_from, length, stored
 from rhohat.errors import check_size
 from rhohat.summary.locator import Locator, is_near_an_edge, locate, slot_by_arithmetic
 
@@ -46,24 +47,26 @@ class JointLocator(NamedTuple):
         return tuple((np.diff(self.starts[::2]) - 2).tolist())
 
 
-def flat_rows(x: Matrix) -> tuple[Floats, Floats]:
+def flat_rows(x: Array) -> tuple[Stored, Stored]:
     """All the values row by row, and nothing; or else the other columns end to end, and the last column.
 
     So two columns need not be neighbours in memory.
     """
-    return (x.ravel(), NONE) if x.flags.c_contiguous else (x[:, :-1].ravel("F"), np.ascontiguousarray(x[:, -1]))
+    if x.flags.c_contiguous:
+        return stored(x.ravel()), stored(NONE)
+    return stored(x[:, :-1].ravel("F")), stored(np.ascontiguousarray(x[:, -1]))
 
 
 @helper
-def fetch_ahead(x: Floats, last: Floats, row: int, width: int) -> None:
-    """The `width` cache lines of eight later rows, as `flat_rows` has them."""
-    if len(last):
+def fetch_ahead(x: Stored, last: Stored, start: int, row: int, width: int) -> None:
+    """The cache lines of eight later rows, as `flat_rows` has them."""
+    if length(last):
         for axis in range(width - 1):
-            prefetch(x, axis * len(last) + row + AHEAD)
-        prefetch(last, row + AHEAD)
+            fetch(x, axis * length(last) + start + AHEAD, row)
+        fetch(last, start + AHEAD, row)
     else:
         for line in range(width):
-            prefetch(x, width * (row + AHEAD) + 8 * line)
+            fetch(x, width * (start + AHEAD), width * row + 8 * line)
 
 
 @helper
@@ -95,34 +98,36 @@ def _locate_equal_pairs(x: Floats, y: Floats, constants: Matrix, starts: Ints, c
 
 @helper
 def locate_rows(
-    x: Floats,
-    last: Floats,
+    x: Stored,
+    last: Stored,
     start: int,
     rows: int,
     bounds: Floats,
     guides: Slots,
     constants: Matrix,
     starts: Ints,
+    wide: FloatsOut,
     column: FloatsOut,
     slots: SlotsOut,
     cells: SlotsOut,
 ) -> None:
-    """Write the cells of a block of rows to `cells`. `column` and `slots` are scratch."""
-    width = len(constants)
-    if width == 2 and not len(guides):
-        pairs = x[start if len(last) else 2 * start :]
-        if _locate_equal_pairs(pairs, last[start:], constants, starts, cells[:rows]):
-            return
+    """Write the cells of a block of rows to `cells`. `wide`, `column` and `slots` are scratch."""
+    width, by_row = len(constants), not length(last)
+    step = width if by_row else 1
+    block, last_block = floats_from(x, start * step, rows * step, wide)[0], floats_from(last, start, rows, column)[0]
+    if width == 2 and not len(guides) and _locate_equal_pairs(block, last_block, constants, starts, cells[:rows]):
+        return
     missing = 1
     for axis in range(width):
-        if len(last):
-            values = last[start:] if axis == width - 1 else x[axis * len(last) + start :]
-        else:
+        values = last_block
+        if by_row:
             for i in range(rows):
-                column[i] = x[np.uint64((start + i) * width + axis)]
-            values = column
+                column[i] = block[np.uint64(i * width + axis)]
+            values = column[:rows]
+        elif axis < width - 1:
+            (values,) = floats_from(x, axis * length(last) + start, rows, wide)
         own = bounds[starts[2 * axis] : starts[2 * axis + 2]]
-        locate(values[:rows], own, guides[starts[2 * axis + 1] : starts[2 * axis + 3]], constants[axis], slots)
+        locate(values, own, guides[starts[2 * axis + 1] : starts[2 * axis + 3]], constants[axis], slots)
         size = np.uint32(len(own) - 2)
         missing *= len(own) - 2
         for i in range(rows):
