@@ -4,6 +4,7 @@ import pickle
 import resource
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,7 +16,7 @@ from distributed import Client, wait
 
 import rhohat as rh
 from benchmarks.memory import in_own_process, resident
-from benchmarks.speed import best_time
+from benchmarks.speed import best_time, in_turns
 from benchmarks.tables import markdown, milliseconds
 from rhohat.engine.parts import OnDask
 
@@ -52,7 +53,7 @@ def stream_table():
     for job, (estimator, whole, options) in JOBS.items():
         cells = []
         for part in (x[: 10**7], x):
-            own, once = best_time(fed, estimator, options, part), best_time(lambda: whole(part, **options))  # noqa: B023
+            own, once = in_turns([partial(fed, estimator, options), partial(whole, **options)], part)
             cells.append(f"{milliseconds(own)} ({own / once:.1f}×{', missed' * (own > 3 * once)})")
         rows.append([job, *cells])
     early, late = in_own_process(long_stream)

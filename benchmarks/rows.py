@@ -77,6 +77,10 @@ def check_counts(hist, x, weights=None):
     np.testing.assert_allclose(np.r_[hist.underflow, hist.counts, hist.overflow], expected, rtol=1e-12)
 
 
+def check_plane_counts(hist, rows, *_):
+    np.testing.assert_array_equal(hist.counts, np.histogramdd(rows, hist.edges)[0])
+
+
 def check_curve(result, x, *_):
     pdf, (points, values) = result
     assert pdf.options["transform"] == "identity"
@@ -144,7 +148,7 @@ def check_evidence(density, x):
 
 
 def plane_points():
-    """In the layout that each library takes: rows, and separate columns."""
+    """As rows, and as separate columns."""
     rows = normal((10**7, 2))
     return rows, rows[:, 0].copy(), rows[:, 1].copy()
 
@@ -168,6 +172,19 @@ SPAN = (-5.0, 5.0)
 UNEVEN = np.sort(np.random.default_rng(1).uniform(*SPAN, 257))
 large = functools.cache(lambda: (normal(10**7),))
 
+EQUAL_BIN_PEERS = {
+    "pygram11": lambda x: pygram11.fix1d(x, bins=256, range=SPAN),
+    "boost-histogram": lambda x: boost(bh.axis.Regular(256, *SPAN), x),
+    "fast-histogram": lambda x: fast_histogram.histogram1d(x, 256, SPAN),
+    "NumPy": lambda x: np.histogram(x, 256, SPAN),
+}
+PLANE_PEERS = {
+    "pygram11": lambda _, x, y: pygram11.fix2d(x, y, bins=128, range=(SPAN, SPAN)),
+    "boost-histogram": lambda _, x, y: bh.Histogram(*[bh.axis.Regular(128, *SPAN)] * 2).fill(
+        x, y, threads=thread_count()
+    ),
+    "fast-histogram": lambda _, x, y: fast_histogram.histogram2d(x, y, 128, (SPAN, SPAN)),
+}
 CHOSEN_BANDWIDTH_PEERS = {
     "ArviZ": lambda x: arviz.kde(x, grid_len=1024),
     "KDEpy (ISJ)": lambda x: FFTKDE(bw="ISJ").fit(x).evaluate(1024),
@@ -181,12 +198,7 @@ ROWS = [
         large,
         lambda x: rh.hist_density(x, 256, range=SPAN),
         check_counts,
-        {
-            "pygram11": lambda x: pygram11.fix1d(x, bins=256, range=SPAN),
-            "boost-histogram": lambda x: boost(bh.axis.Regular(256, *SPAN), x),
-            "fast-histogram": lambda x: fast_histogram.histogram1d(x, 256, SPAN),
-            "NumPy": lambda x: np.histogram(x, 256, SPAN),
-        },
+        EQUAL_BIN_PEERS,
     ),
     Row(
         "hist-weighted",
@@ -200,6 +212,15 @@ ROWS = [
             "boost-histogram": lambda x, w: boost(bh.axis.Regular(256, *SPAN), x, w),
             "fast-histogram": lambda x, w: fast_histogram.histogram1d(x, 256, SPAN, weights=w),
         },
+    ),
+    Row(
+        "hist-float32",
+        "1e7 float32 samples, 256 equal bins",
+        2,
+        lambda: (large()[0].astype(np.float32),),
+        lambda x: rh.hist_density(x, 256, range=SPAN),
+        lambda hist, x: check_counts(hist, x.astype(float)),
+        EQUAL_BIN_PEERS,
     ),
     Row(
         "hist-uneven",
@@ -232,14 +253,17 @@ ROWS = [
         2,
         plane_points,
         lambda rows, *_: rh.hist_density(rows, 128, range=SPAN),
-        lambda hist, rows, *_: np.testing.assert_array_equal(hist.counts, np.histogramdd(rows, hist.edges)[0]),
-        {
-            "pygram11": lambda _, x, y: pygram11.fix2d(x, y, bins=128, range=(SPAN, SPAN)),
-            "boost-histogram": lambda _, x, y: bh.Histogram(*[bh.axis.Regular(128, *SPAN)] * 2).fill(
-                x, y, threads=thread_count()
-            ),
-            "fast-histogram": lambda _, x, y: fast_histogram.histogram2d(x, y, 128, (SPAN, SPAN)),
-        },
+        check_plane_counts,
+        PLANE_PEERS,
+    ),
+    Row(
+        "hist-2d-columns",
+        "the same from two separate columns",
+        2,
+        plane_points,
+        lambda _, x, y: rh.hist_density({"x": x, "y": y}, 128, range=SPAN),
+        check_plane_counts,
+        PLANE_PEERS,
     ),
     Row(
         "regrid",

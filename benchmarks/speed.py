@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from scipy import stats
 
 import rhohat as rh
@@ -17,6 +18,7 @@ from rhohat.engine.threads import in_shares, thread_count
 
 _SECONDS_EACH = 1
 _SECONDS_ONCE = 3
+_TURNS = 3
 _PACKAGES = (
     "numpy",
     "numba",
@@ -48,11 +50,23 @@ def best_time(job, *inputs):
     return min(times)
 
 
+def in_turns(jobs, *inputs):
+    """Each job's best time. All but the very slow take turns, so that a busy moment does not fall on one alone."""
+    times = [best_time(job, *inputs) for job in jobs]
+    for _ in range(_TURNS - 1):
+        times = [
+            min(own, best_time(job, *inputs)) if own < _SECONDS_ONCE else own
+            for job, own in zip(jobs, times, strict=True)
+        ]
+    return times
+
+
 def measure(row):
     inputs = row.inputs()
     row.check(row.ours(*inputs), *inputs)
-    own = best_time(row.ours, *inputs)
-    peers = sorted((best_time(peer, *inputs), name) for name, peer in row.peers.items() if peer)
+    installed = {name: peer for name, peer in row.peers.items() if peer}
+    own, *others = in_turns([row.ours, *installed.values()], *inputs)
+    peers = sorted(zip(others, installed, strict=True))
     if not peers:
         return [row.name, row.job, milliseconds(own), "not installed", "", f"{row.goal}×"]
     ratio = peers[0][0] / own
@@ -85,7 +99,7 @@ def machine():
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES)
-    processor = found[1] if found else platform.processor()
+    processor = f"{found[1] if found else platform.processor()} ({get_host_cpu_name()})"
     return f"Measured on {thread_count()} cores of an {processor}, with Python {platform.python_version()}, {versions}."
 
 
