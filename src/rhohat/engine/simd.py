@@ -21,6 +21,12 @@ Memory idles during the first, which costs nothing if that is over before the la
 AHEAD = 2048
 """How many rows ahead the second loop asks for memory, so that the first never waits for it."""
 
+STAGGER = 136
+"""Rows between the places at which two arrays are asked for.
+
+Large arrays start at the same place in a page, and requests that agree in that place slow each other down.
+"""
+
 _INT = ir.IntType(32)
 
 

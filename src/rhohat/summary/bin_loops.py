@@ -7,7 +7,7 @@ import numpy as np
 from rhohat.arrays import Floats, FloatsOut, Ints, IntsOut, Matrix, Slots, SlotsOut, Stored
 from rhohat.engine.chunks import Screened
 from rhohat.engine.jit import helper, jit
-from rhohat.engine.simd import AHEAD, BLOCK, add_vector
+from rhohat.engine.simd import AHEAD, BLOCK, STAGGER, add_vector
 from rhohat.engine.stored import fetch, floats_from, length
 from rhohat.summary.census import screen_weights
 from rhohat.summary.joint_locator import fetch_ahead, locate_rows
@@ -56,7 +56,7 @@ def _add_weights(
     width: int,
 ) -> None:
     for row in range(0, len(w) - 7, 8):
-        fetch(weights, start + AHEAD, row)
+        fetch(weights, start + AHEAD - STAGGER, row)
         fetch_ahead(x, last, start, row, width)
         for lane in range(8):
             weight = w[np.uint64(row + lane)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from rhohat.arrays import NONE, Array, Floats, FloatsOut, Ints, Matrix, Slots, SlotsOut, Stored
 from rhohat.engine.jit import helper
-from rhohat.engine.simd import AHEAD
+from rhohat.engine.simd import AHEAD, STAGGER
 from rhohat.engine.stored import fetch, floats_from, length, stored
 from rhohat.errors import check_size
 from rhohat.summary.locator import Locator, is_near_an_edge, locate, slot_by_arithmetic
@@ -62,7 +62,7 @@ def fetch_ahead(x: Stored, last: Stored, start: int, row: int, width: int) -> No
     """The cache lines of eight later rows, as `flat_rows` has them."""
     if length(last):
         for axis in range(width - 1):
-            fetch(x, axis * length(last) + start + AHEAD, row)
+            fetch(x, axis * length(last) + start + AHEAD + (axis + 1) * STAGGER, row)
         fetch(last, start + AHEAD, row)
     else:
         for line in range(width):
