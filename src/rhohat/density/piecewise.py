@@ -13,10 +13,10 @@ from rhohat.arrays import Flags, Floats, FloatsOut, Ints, Matrix, MatrixOut, Slo
 from rhohat.engine.devices import device_of
 from rhohat.engine.jit import helper, jit
 from rhohat.engine.per_sample import piece_value
-from rhohat.engine.simd import BLOCK
 from rhohat.engine.threads import in_shares
 from rhohat.summary.locator import Locator, locate
 
+_BLOCK = 2048
 _POINTS_PER_THREAD = 2**15
 _MOST_TERMS = 16
 _MEAN_OF_POWER = np.array([(k + 1) % 2 / (k + 1) for k in range(_MOST_TERMS)])
@@ -42,7 +42,7 @@ class Piecewise:
         locator, (below, above) = self._locator(len(t)), self.outside
 
         def work(start: int, stop: int) -> None:
-            slots, out = np.empty(BLOCK, np.uint32), values[start:stop]
+            slots, out = np.empty(_BLOCK, np.uint32), values[start:stop]
             _evaluate(t[start:stop], *locator, self.breaks, self.coefficients, slots, out, below, above, least)
 
         in_shares(work, len(t), _POINTS_PER_THREAD)
@@ -225,8 +225,8 @@ def _evaluate(
     least: float,
 ) -> None:
     pieces, terms = coefficients.shape
-    for start in range(0, len(t), BLOCK):
-        block, out = t[start : start + BLOCK], values[start : start + BLOCK]
+    for start in range(0, len(t), _BLOCK):
+        block, out = t[start : start + _BLOCK], values[start : start + _BLOCK]
         locate(block, bounds, guide, constants, slots)
         for i in range(len(block)):
             slot = np.uint64(slots[i])
