@@ -71,10 +71,8 @@ class SelectionRows:
         """For a lattice, each of whose points stands for many different rows."""
         points = cells.quadrature()
         # Jitter needs the number of rows, and no point is a duplicate.
-        counts, rounded = (
-            points.weights * (size / points.weights.sum()),
-            [Ties(step=own.step, uneven=own.uneven) for own in ties],
-        )
+        counts = points.weights * (size / points.weights.sum())
+        rounded = [Ties(step=own.step, uneven=own.uneven) for own in ties]
         return cls.of(points.rows, counts, any(own.step for own in ties), size, rounded, box)
 
     @property
