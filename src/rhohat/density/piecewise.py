@@ -17,6 +17,7 @@ from rhohat.engine.threads import in_shares
 from rhohat.summary.locator import Locator, locate
 
 _BLOCK = 2048
+"""Larger than the summaries' blocks, which are small only for the sake of their prefetches."""
 _POINTS_PER_THREAD = 2**15
 _MOST_TERMS = 16
 _MEAN_OF_POWER = np.array([(k + 1) % 2 / (k + 1) for k in range(_MOST_TERMS)])

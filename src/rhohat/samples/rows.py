@@ -111,16 +111,15 @@ class Samples:
 
     def chunks(self, start: int, stop: int, size: int, direct_size: int, types: Types = FLOAT64) -> Iterator[Chunk]:
         x = self._in_place(types)
-        direct = x is not None
+        whole = None if x is None else Chunk(x, NONE if self.weights is None else self.weights)
         # Host data go to a device through its memory, and so in chunks of the smaller size.
-        size = direct_size if direct and not (self.device and isinstance(self.values, np.ndarray)) else size
-        whole = Chunk(self.values if x is None else x, NONE if self.weights is None else self.weights)
-        if direct and stop - start == len(self) <= size:
+        size = direct_size if whole and not (self.device and isinstance(self.values, np.ndarray)) else size
+        if whole and stop - start == len(self) <= size:
             yield whole
             return
         for first in range(start, stop, size):
             rows = slice(first, min(first + size, stop))
-            yield whole.only(rows) if direct else self._converted(rows)
+            yield whole.only(rows) if whole else self._converted(rows)
 
     def take(self, rows: slice | Ints) -> Chunk:
         """These rows, on the host."""

@@ -59,7 +59,7 @@ def flat_rows(x: Array) -> tuple[Stored, Stored]:
 
 @helper
 def fetch_ahead(x: Stored, last: Stored, start: int, row: int, width: int) -> None:
-    """The cache lines of eight later rows, as `flat_rows` has them."""
+    """The cache lines of eight later rows, as `flat_rows` has them. A single column is both `x` and `last`."""
     if length(last):
         for axis in range(width - 1):
             fetch(x, axis * length(last) + start + AHEAD + (axis + 1) * STAGGER, row)
@@ -119,12 +119,12 @@ def locate_rows(
         return
     missing = 1
     for axis in range(width):
-        values = last_block
+        values = last_block if axis else block
         if by_row:
             for i in range(rows):
                 column[i] = block[np.uint64(i * width + axis)]
             values = column[:rows]
-        elif axis < width - 1:
+        elif 0 < axis < width - 1:
             (values,) = floats_from(x, axis * length(last) + start, rows, wide)
         own = bounds[starts[2 * axis] : starts[2 * axis + 2]]
         locate(values, own, guides[starts[2 * axis + 1] : starts[2 * axis + 3]], constants[axis], slots)
